@@ -219,7 +219,7 @@ enum lathe_effort {
 
 struct lathe_plan_options {
     enum lathe_effort effort;
-    size_t scratch_limit; /* in bytes; by default the size of x plus y, or 64 MiB if that is more */
+    size_t scratch_limit;                /* in bytes; by default the size of x plus y, or 64 MiB if that is more */
     const struct lathe_weights *weights; /* if set, only candidates that can run these weights */
     const char *solver;                  /* if set, only this solver */
     const char *config;                  /* if set, only this configuration, as lathe_plan_info gives it */
