@@ -1,0 +1,69 @@
+/* The one place that knows every back end. */
+#include "base/arith.h"
+#include "base/status.h"
+#include "cpu/cpu.h"
+#ifdef LATHE_HAS_VULKAN
+#include "vulkan/backend.h"
+#endif
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const struct backend *const backends[] = {
+    &lt_cpu_backend,
+#ifdef LATHE_HAS_VULKAN
+    &lt_vulkan_backend,
+#endif
+};
+
+const char *lathe_version(void) { return LATHE_VERSION; }
+
+lathe_status lathe_device_list(struct lathe_device_info *infos, size_t capacity, size_t *count) {
+    REQUIRE(count);
+    if (capacity) REQUIRE(infos);
+    *count = 0;
+    for (size_t b = 0; b < COUNT_OF(backends); b++) {
+        const size_t room = capacity > *count ? capacity - *count : 0;
+        size_t found = 0;
+        TRY(backends[b]->list(room ? infos + *count : NULL, room, &found));
+        *count += found;
+    }
+    return lt_ok();
+}
+
+/* Switching a feature off switches off those that build on it. */
+static uint32_t with_dependents(uint32_t without) {
+    if (without & LATHE_FEATURE_F16) without |= LATHE_FEATURE_COOPMAT;
+    if (without & LATHE_FEATURE_COOPMAT) without |= LATHE_FEATURE_COOPMAT2;
+    if (without & LATHE_FEATURE_AVX2) without |= LATHE_FEATURE_AVX512;
+    if (without & LATHE_FEATURE_AVX512) without |= LATHE_FEATURE_AMX;
+    return without;
+}
+
+lathe_status lathe_device_open(const char *name, const struct lathe_device_options *options,
+                               struct lathe_device **device) {
+    enum { MAX_THREADS = 4096, MAX_INDEX_DIGITS = 4 };
+    REQUIRE(device);
+    *device = NULL;
+    if (!name) name = "cpu";
+    struct lathe_device_options chosen = options ? *options : (struct lathe_device_options){0};
+    chosen.without = with_dependents(chosen.without);
+    if (chosen.threads > MAX_THREADS)
+        return FAIL(LATHE_BAD_ARGUMENT, "threads=%u: must be at most %d", chosen.threads, MAX_THREADS);
+
+    const size_t length = strcspn(name, ":");
+    int index = -1;
+    if (name[length]) {
+        const char *number = name + length + 1;
+        const size_t digits = strspn(number, "0123456789");
+        if (!digits || digits > MAX_INDEX_DIGITS || number[digits])
+            return FAIL(LATHE_BAD_ARGUMENT, "device=%s: a number must follow the colon", name);
+        index = (int)strtol(number, NULL, 10);
+    }
+    for (size_t b = 0; b < COUNT_OF(backends); b++)
+        if (strlen(backends[b]->name) == length && !strncasecmp(name, backends[b]->name, length))
+            return backends[b]->open(index, &chosen, device);
+    return FAIL(LATHE_BAD_ARGUMENT, "device=%s: this build has cpu%s", name,
+                COUNT_OF(backends) > 1 ? " and vulkan" : " only");
+}

@@ -1,0 +1,232 @@
+/* The planner: gather offers, build the promising ones, verify, time, choose. A plan is the choice of a survey. */
+#include "base/arith.h"
+#include "base/status.h"
+#include "plan/candidate.h"
+#include "plan/offers.h"
+#include "plan/plan.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct lathe_survey {
+    struct task task;
+    struct candidate *candidates;
+    size_t count;
+};
+
+struct lathe_survey_options lathe_survey_defaults(void) {
+    struct lathe_survey_options options = {.plan = lathe_plan_defaults(), .timed = true, .seed = 1};
+    options.plan.effort = LATHE_MEASURE;
+    return options;
+}
+
+static void refuse(struct candidate *candidate, const char *reason) {
+    candidate->trial.verdict = LATHE_VERDICT_UNSUPPORTED;
+    (void)snprintf(candidate->trial.note, sizeof candidate->trial.note, "%s", reason);
+}
+
+static lathe_status add_offers(struct lathe_survey *survey, const struct offers *offers) {
+    const size_t added = offers->count ? offers->count : 1;
+    struct candidate *all = realloc(survey->candidates, (survey->count + added) * sizeof *all);
+    if (!all) return lt_out_of_memory();
+    survey->candidates = all;
+    for (size_t i = 0; i < offers->count; i++) {
+        const struct offer *offer = &offers->kept[i];
+        all[survey->count++] = (struct candidate){
+            offers->solver, *offer, {.plan = lt_plan_info(offers->solver, offer), .estimated_seconds = offer->seconds}};
+    }
+    if (offers->count) return lt_ok();
+    all[survey->count] = (struct candidate){offers->solver, .trial.plan.solver = offers->solver->name};
+    refuse(&all[survey->count++], offers->refusal);
+    return lt_ok();
+}
+
+static lathe_status gather(struct lathe_survey *survey, const struct lathe_plan_options *options) {
+    const struct task *task = &survey->task;
+    bool named_one_exists = !options->solver;
+    for (const struct solver *const *solver = task->device->solvers; *solver; solver++) {
+        if (options->solver && strcmp(options->solver, (*solver)->name) != 0) continue;
+        named_one_exists = true;
+        struct offers offers = {.solver = *solver, .refusal = "is for other kinds of problem"};
+        const bool applies = (*solver)->families & task->family;
+        lathe_status status = applies ? lt_offers_collect(task, *solver, options, &offers) : lt_ok();
+        if (!status.code && (applies || options->solver)) status = add_offers(survey, &offers);
+        free(offers.kept);
+        TRY(status);
+    }
+    return named_one_exists ? lt_ok()
+                            : FAIL(LATHE_BAD_ARGUMENT, "solver=%s: %s has none of that name", options->solver,
+                                   task->device->info.name);
+}
+
+/* Among the candidates that are ok, or only those of one solver. NULL if there is none. */
+static struct candidate *best_of(const struct lathe_survey *survey, const struct solver *solver, bool by_measurement) {
+    struct candidate *best = NULL;
+    for (struct candidate *c = survey->candidates; c < survey->candidates + survey->count; c++) {
+        if (!candidate_is_ok(c) || (solver && c->solver != solver)) continue;
+        if (!best || (by_measurement ? c->trial.seconds < best->trial.seconds : c->offer.seconds < best->offer.seconds))
+            best = c;
+    }
+    return best;
+}
+
+/* Compiling is what tuning costs. A solver that is far behind keeps two configurations, enough for a fair row. */
+static void drop_hopeless(struct lathe_survey *survey) {
+    const struct candidate *best = best_of(survey, NULL, false);
+    const double limit = best ? 3 * best->offer.seconds : 0;
+    size_t kept = 0;
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct candidate *candidate = &survey->candidates[i];
+        const bool has_two = kept >= 2 && survey->candidates[kept - 2].solver == candidate->solver;
+        if (!has_two || candidate->offer.seconds <= limit) survey->candidates[kept++] = *candidate;
+    }
+    survey->count = kept;
+}
+
+static lathe_status build_one(const struct task *task, struct candidate *candidate) {
+    const struct task bare = lt_task_bare(task);
+    lathe_status status = lt_plan_build(task, candidate->solver, &candidate->offer, &candidate->plan);
+    if (!status.code && (task->problem.y_type != LATHE_F32 || task->problem.activation != LATHE_NO_ACTIVATION))
+        status = lt_plan_build(&bare, candidate->solver, &candidate->offer, &candidate->bare);
+    if (status.code != LATHE_UNSUPPORTED) return status;
+    refuse(candidate, status.message); /* a pipeline that the driver will not build costs only this candidate */
+    return lt_ok();
+}
+
+static lathe_status build(const struct task *task, struct candidate *candidates, size_t count) {
+    lathe_status failure = lt_ok();
+#pragma omp parallel for schedule(dynamic) if (count > 1)
+    for (size_t i = 0; i < count; i++) {
+        const lathe_status status = candidate_is_ok(&candidates[i]) ? build_one(task, &candidates[i]) : lt_ok();
+        if (!status.code) continue;
+#pragma omp critical(lathe_build_failure)
+        failure = status;
+    }
+    return failure;
+}
+
+static lathe_status examine(const struct task *task, struct candidate *candidates, size_t count,
+                            const struct lathe_survey_options *options) {
+    TRY(build(task, candidates, count));
+    int64_t scratch_bytes = 0, packed_bytes = 0, built = 0;
+    for (const struct candidate *c = candidates; c < candidates + count; c++) {
+        if (!candidate_is_ok(c)) continue;
+        scratch_bytes = max64(scratch_bytes, c->offer.scratch_bytes);
+        packed_bytes = max64(packed_bytes, c->offer.packing.bytes);
+        built++;
+    }
+    if (!built) return lt_ok();
+    const struct progress verifying = {options, 0.3, options->timed ? 0.7 : 1}, timing = {options, verifying.to, 1};
+    struct rig rig;
+    lathe_status status = lt_rig_open(&rig, task, scratch_bytes, packed_bytes);
+    if (!status.code) status = lt_verify(&rig, task, candidates, count, &verifying);
+    if (!status.code && options->timed) status = lt_time(&rig, task, candidates, count, &timing);
+    lt_rig_close(&rig);
+    return status;
+}
+
+/* Goes down the ranking until one passes, and forgets those that it never reached. */
+static lathe_status examine_until_one_passes(struct lathe_survey *survey, const struct lathe_survey_options *options) {
+    struct candidate *next;
+    while ((next = best_of(survey, NULL, false)) && !next->plan) TRY(examine(&survey->task, next, 1, options));
+    size_t kept = 0;
+    for (size_t i = 0; i < survey->count; i++)
+        if (survey->candidates[i].plan || !candidate_is_ok(&survey->candidates[i]))
+            survey->candidates[kept++] = survey->candidates[i];
+    survey->count = kept;
+    return lt_ok();
+}
+
+static void choose(struct lathe_survey *survey, bool timed) {
+    struct candidate *best = best_of(survey, NULL, timed), *baseline = NULL;
+    if (!best) return;
+    best->trial.chosen = true;
+    best_of(survey, NULL, false)->trial.estimated = true;
+    for (size_t i = 0; i < survey->count && !baseline; i++)
+        if (survey->candidates[i].solver->plain) baseline = best_of(survey, survey->candidates[i].solver, timed);
+    if (baseline) baseline->trial.baseline = true;
+}
+
+static lathe_status conduct(struct lathe_survey *survey, const struct lathe_survey_options *options) {
+    TRY(gather(survey, &options->plan));
+    if (options->plan.effort == LATHE_ESTIMATE) {
+        TRY(examine_until_one_passes(survey, options));
+    } else {
+        if (options->timed && options->plan.candidates != UINT32_MAX) drop_hopeless(survey);
+        TRY(examine(&survey->task, survey->candidates, survey->count, options));
+    }
+    choose(survey, options->timed);
+    return lt_ok();
+}
+
+lathe_status lathe_survey_create(struct lathe_device *device, const struct lathe_problem *problem,
+                                 const struct lathe_survey_options *options, struct lathe_survey **survey) {
+    REQUIRE(survey);
+    *survey = NULL;
+    REQUIRE(device);
+    REQUIRE(problem);
+    const struct lathe_survey_options chosen = options ? *options : lathe_survey_defaults();
+    struct lathe_survey *made = calloc(1, sizeof *made);
+    if (!made) return lt_out_of_memory();
+    lathe_status status = lt_task(device, problem, &chosen.plan, &made->task);
+    if (!status.code) status = conduct(made, &chosen);
+    if (status.code)
+        lathe_survey_destroy(made);
+    else
+        *survey = made;
+    return status;
+}
+
+const struct lathe_trial *lathe_survey_trial(const struct lathe_survey *survey, size_t index) {
+    return survey && index < survey->count ? &survey->candidates[index].trial : NULL;
+}
+
+const struct lathe_plan *lathe_survey_plan(const struct lathe_survey *survey, size_t index) {
+    return survey && index < survey->count && candidate_is_ok(&survey->candidates[index])
+               ? survey->candidates[index].plan
+               : NULL;
+}
+
+void lathe_survey_destroy(struct lathe_survey *survey) {
+    if (!survey) return;
+    for (size_t i = 0; i < survey->count; i++) {
+        lathe_plan_destroy(survey->candidates[i].plan);
+        lathe_plan_destroy(survey->candidates[i].bare);
+    }
+    free(survey->candidates);
+    free(survey);
+}
+
+/* Takes the chosen plan out of the survey, or says why there is none. */
+static lathe_status take_choice(struct lathe_survey *survey, struct lathe_plan **plan) {
+    const struct lathe_trial *reason = NULL;
+    for (struct candidate *c = survey->candidates; c < survey->candidates + survey->count; c++) {
+        if (c->trial.chosen) {
+            *plan = c->plan;
+            c->plan = NULL;
+            return lt_ok();
+        }
+        if (!reason || c->trial.verdict == LATHE_VERDICT_WRONG) reason = &c->trial;
+    }
+    const char *device = survey->task.device->info.name;
+    if (!reason)
+        return FAIL(LATHE_UNSUPPORTED, "%s has no solver for the family %s", device, survey->task.shape.family);
+    if (reason->verdict == LATHE_VERDICT_WRONG)
+        return FAIL(LATHE_WRONG_RESULT, "no solver is right on %s; %s: %s", device, reason->plan.solver, reason->note);
+    return FAIL(LATHE_UNSUPPORTED, "no solver can run this on %s; %s: %s", device, reason->plan.solver, reason->note);
+}
+
+lathe_status lathe_plan_create(struct lathe_device *device, const struct lathe_problem *problem,
+                               const struct lathe_plan_options *options, struct lathe_plan **plan) {
+    REQUIRE(plan);
+    *plan = NULL;
+    struct lathe_survey_options survey_options = lathe_survey_defaults();
+    survey_options.plan = options ? *options : lathe_plan_defaults();
+    survey_options.timed = survey_options.plan.effort == LATHE_MEASURE;
+    struct lathe_survey *survey;
+    TRY(lathe_survey_create(device, problem, &survey_options, &survey));
+    const lathe_status status = take_choice(survey, plan);
+    lathe_survey_destroy(survey);
+    return status;
+}
