@@ -1,0 +1,25 @@
+/* The cost model, in cycles of one core. It ranks configurations; it does not promise times. */
+#ifndef LATHE_CPU_COST_H
+#define LATHE_CPU_COST_H
+
+#include "cpu/team.h"
+
+/* The time of a run whose items add up to `cycles`, with the launch and the idle end of an uneven split. */
+double lt_cpu_seconds(const struct task *task, const struct team *team, double cycles);
+
+/* Bringing `bytes` into the first cache, when a thread goes through `footprint` bytes between two uses of them. */
+double lt_cpu_fetch_cycles(const struct task *task, const struct team *team, double bytes, double footprint);
+
+/* Reading x or writing y: `bytes` in all, in separate runs of `run` bytes. */
+double lt_cpu_tensor_cycles(const struct task *task, const struct team *team, double bytes, double run);
+
+/* One multiply_blocked, with its operands in the first cache. */
+double lt_cpu_blocked_cycles(const struct task *task, int64_t runs, int64_t length, int64_t vectors, int64_t terms);
+
+/* Arithmetic and the fetching that goes on beside it. */
+double lt_cpu_overlapped(double arithmetic, double fetching);
+
+/* Moving one vector between a tensor and scratch. */
+double lt_cpu_move_cycles(const struct task *task, enum lathe_type type, int64_t step, bool transposing);
+
+#endif

@@ -1,0 +1,136 @@
+/* The two matrix products that all dense solvers spend their time in. Each keeps a tile of sums in registers, and adds
+ * to it the outer product of a few broadcast values and a few vectors. */
+#include "cpu/kernels/simd.h"
+
+enum {
+    MAX_ROWS = 12,   /* more would gain nothing: each row costs one load */
+    MAX_VECTORS = 8, /* each takes an address register in the planar product */
+    CHUNK_BYTES = 32 << 10,
+};
+
+struct tile {
+    vec sum[SUM_REGISTERS];
+};
+
+INLINE void tile_start(struct tile *tile, int rows, int vectors, bool accumulate, const float *sums, int64_t row_pitch,
+                       int64_t vector_pitch) {
+    UNROLLED for (int v = 0; v < vectors; v++) {
+        UNROLLED for (int r = 0; r < rows; r++) {
+            tile->sum[r * vectors + v] = accumulate ? load(sums + r * row_pitch + v * vector_pitch) : splat(0);
+        }
+    }
+}
+
+INLINE void tile_add(struct tile *tile, int rows, int vectors, const float *scalars, int64_t pitch, const vec *vector) {
+    UNROLLED for (int r = 0; r < rows; r++) {
+        UNROLLED for (int v = 0; v < vectors; v++) tile->sum[r * vectors + v] += scalars[r * pitch] * vector[v];
+    }
+}
+
+INLINE void tile_end(const struct tile *tile, int rows, int vectors, float *sums, int64_t row_pitch,
+                     int64_t vector_pitch) {
+    UNROLLED for (int v = 0; v < vectors; v++) {
+        UNROLLED for (int r = 0; r < rows; r++) {
+            store(sums + r * row_pitch + v * vector_pitch, tile->sum[r * vectors + v]);
+        }
+    }
+}
+
+/* ---- Blocked ---- */
+
+/* The weights that come next are fetched at an even pace while the present ones are in use. */
+struct lookahead {
+    const char *at;
+    int64_t pace;
+};
+
+INLINE void blocked_tile(const struct blocked_product *p, int rows, int vectors, const float *x, float *sums,
+                         struct lookahead *ahead) {
+    struct tile tile;
+    tile_start(&tile, rows, vectors, p->accumulate, sums, LANES, p->sum_pitch);
+    const float *w = p->w;
+    const char *next = ahead->at;
+    const int64_t pace = ahead->pace, depth = p->depth;
+    for (int64_t s = 0; s < p->segments; s++) {
+        const float *scalars = x + p->offset[s], *end = scalars + depth;
+        UNROLLED for (int i = 0; i < rows * LANES; i += CACHE_LINE / 4) prefetch_near(scalars + rows * LANES + i);
+        do {
+            vec vector[PANEL];
+            UNROLLED for (int v = 0; v < vectors; v++, w += LANES) vector[v] = pinned(load(w));
+            prefetch_far(next);
+            next += pace;
+            tile_add(&tile, rows, vectors, scalars, LANES, vector);
+        } while (++scalars < end);
+    }
+    ahead->at = next;
+    tile_end(&tile, rows, vectors, sums, LANES, p->sum_pitch);
+}
+
+INLINE void blocked_chunk(const struct blocked_product *p, int vectors) {
+    const int most = SUM_REGISTERS / vectors < MAX_ROWS ? SUM_REGISTERS / vectors : MAX_ROWS;
+    /* Tiles of nearly equal height, since a short one would wait for its own sums. */
+    const int64_t tiles = ceil_div(p->length, most), height = p->length / tiles, taller = p->length % tiles;
+    struct lookahead ahead = {(const char *)(p->w + p->segments * p->depth * vectors * LANES),
+                              min64(ceil_div(vectors * (int64_t)sizeof(vec), tiles * p->runs), CACHE_LINE)};
+    for (int64_t run = 0; run < p->runs; run++)
+        for (int64_t t = 0, at = 0; t < tiles; t++) {
+            const int64_t rows = height + (t < taller);
+#define BODY(n)                                                                                                        \
+    blocked_tile(p, n, vectors, p->x + run * p->x_run_pitch + at, p->sums + run * p->sum_run_pitch + at, &ahead)
+            WITH_CONSTANT(rows, most, BODY)
+#undef BODY
+            at += rows * LANES;
+        }
+}
+
+void KERNEL(multiply_blocked)(const struct blocked_product *product) {
+    /* A chunk of the weights stays in the first cache while every pixel passes by. */
+    const int64_t segment = product->depth * product->vectors * LANES;
+    const int64_t chunks = ceil_div(product->segments * segment * (int64_t)sizeof(float), CHUNK_BYTES);
+    const int64_t step = ceil_div(product->segments, chunks);
+    struct blocked_product chunk = *product;
+    for (int64_t s = 0; s < product->segments; s += step) {
+        chunk.segments = min64(step, product->segments - s);
+        chunk.offset = product->offset + s;
+        chunk.w = product->w + s * segment;
+#define BODY(n) blocked_chunk(&chunk, n)
+        WITH_CONSTANT(chunk.vectors, PANEL, BODY)
+#undef BODY
+        chunk.accumulate = true;
+    }
+}
+
+/* ---- Planar ---- */
+
+INLINE void planar_tile(const struct planar_product *p, int rows, int vectors, int64_t first) {
+    struct tile tile;
+    float *sums = p->sums + first * LANES;
+    tile_start(&tile, rows, vectors, p->accumulate, sums, p->sum_pitch, LANES);
+    const float *x[MAX_VECTORS], *w = p->w;
+    UNROLLED for (int v = 0; v < vectors; v++) x[v] = p->x + p->start[first + v];
+    for (const int32_t *offset = p->offset, *end = offset + p->terms; offset < end; offset++, w += rows) {
+        vec vector[MAX_VECTORS];
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            vector[v] = rows > 1 ? pinned(load(x[v] + *offset)) : load(x[v] + *offset);
+        }
+        tile_add(&tile, rows, vectors, w, 1, vector);
+    }
+    tile_end(&tile, rows, vectors, sums, p->sum_pitch, LANES);
+}
+
+INLINE void planar_rows(const struct planar_product *p, int rows) {
+    const int most = rows == 1 ? MAX_VECTORS : rows <= 3 ? PANEL * 3 / 2 : PANEL;
+    for (int64_t first = 0, vectors; first < p->vectors; first += vectors) {
+        const int64_t left = p->vectors - first;
+        vectors = left <= most ? left : left < 2 * most ? (left + 1) / 2 : most;
+#define BODY(n) planar_tile(p, rows, min64(n, MAX_VECTORS), first)
+        WITH_CONSTANT(vectors, most, BODY)
+#undef BODY
+    }
+}
+
+void KERNEL(multiply_planar)(const struct planar_product *product) {
+#define BODY(n) planar_rows(product, n)
+    WITH_CONSTANT(product->rows, PLANAR_ROWS, BODY)
+#undef BODY
+}

@@ -1,0 +1,311 @@
+/* Plain sums with filters across the lanes. An item copies the window of one tile into the blocked layout, and passes
+ * panels of weights over it. A matmul is the case of one tap. */
+#include "base/arith.h"
+#include "base/number.h"
+#include "base/quant.h"
+#include "base/status.h"
+#include "cpu/cost.h"
+#include "cpu/panels.h"
+#include "cpu/solvers/lowerings.h"
+
+#include <math.h>
+
+struct blocked {
+    struct job job;
+    enum blocked_method method;
+    struct panels panels;    /* the terms are [tap][block][channel] */
+    struct window window;    /* stored as [block][strand][y][x][lane] */
+    int64_t columns, splits; /* of one item; items of one tile */
+    int64_t blocks;          /* in the window at one time: all of them, unless there is one tap */
+    int64_t strand_pitch, block_pitch, sum_row_pitch, column_pitch;
+    int64_t offsets_at, window_at, sums_at, extra_at; /* in scratch; the last is a panel, or col2im's columns */
+};
+
+_Static_assert(sizeof(struct blocked) <= LOWERING_STATE_BYTES, "the state has outgrown its room");
+
+/* ---- Weights ---- */
+
+static struct panels panels_of(const struct task *task, enum blocked_method method) {
+    struct panels panels = lt_cpu_panels(task);
+    if (method == BLOCKED_VERBATIM) panels.depth = min64(panels.lanes, task->form.channels);
+    panels.terms = task->form.taps * panels.blocks * panels.depth;
+    return panels;
+}
+
+struct arrangement {
+    const struct form *form;
+    struct panels panels;
+};
+
+static void arrange(const void *context, const float *row, float *terms, int64_t pitch) {
+    const struct arrangement *a = context;
+    const int64_t taps = a->form->taps, bytes = a->panels.lanes * (int64_t)sizeof *row;
+    for (int64_t tap = 0; tap < taps; tap++)
+        for (int64_t c = 0; c < a->panels.blocks * a->panels.depth; c++, terms += pitch) {
+            if (c < a->form->channels)
+                memcpy(terms, row + (c * taps + tap) * a->panels.lanes, bytes);
+            else
+                memset(terms, 0, bytes);
+        }
+}
+
+static lathe_status pack(const struct task *task, const struct packing *packing, const void *w, const float *bias,
+                         void *packed) {
+    (void)packing;
+    const struct arrangement a = {&task->form, panels_of(task, BLOCKED_PACKED)};
+    return lt_cpu_pack_panels(task, &a.panels, arrange, &a, w, lt_cpu_pack_bias(task, bias, packed));
+}
+
+/* Makes the part of a panel that starts at `term`, from a matmul's own w. */
+static void make_panel(const struct worker *worker, int64_t group, int64_t column, int64_t term,
+                       const struct blocked_product *product, float *panel) {
+    const struct lathe_problem *p = &worker->task->problem;
+    const int64_t lanes = worker->kernels->lanes, pitch = product->vectors * lanes;
+    const int64_t row = group * p->m + column * lanes, rows = min64(pitch, p->m - column * lanes);
+    const int64_t terms = product->segments * product->depth;
+    if (!type_is_quantised(p->w_type)) {
+        const struct patch patch = {.data = (const char *)worker->w + row * p->k * type_bytes(p->w_type),
+                                    .type = p->w_type,
+                                    .channels = rows,
+                                    .channel_stride = p->k,
+                                    .y = {0, 1, 1, 1, 1},
+                                    .x = {term, 1, terms, p->k, 1}};
+        worker->kernels->load_blocked(&patch, &(struct blocks){panel, product->vectors, lanes, lanes, pitch});
+        return;
+    }
+    const struct quant_matrix matrix = quant_matrix_of(p, worker->w);
+    for (int64_t r = 0; r < pitch; r++)
+        for (int64_t t = 0; t < terms; t += QUANT_BLOCK) {
+            float values[QUANT_BLOCK] = {0};
+            if (r < rows) lt_quant_values(&matrix, row + r, (term + t) / QUANT_BLOCK, values);
+            for (int64_t i = 0; i < QUANT_BLOCK; i++) panel[(t + i) * pitch + r] = values[i];
+        }
+}
+
+/* ---- Running ---- */
+
+static void load_window(const struct worker *worker, const struct place *place, int64_t block, int64_t blocks) {
+    const struct blocked *b = worker->state;
+    const int64_t depth = b->panels.depth, channels = worker->task->form.channels - block * depth;
+    for (int64_t strand = 0; strand < b->window.strands; strand++) {
+        const struct patch patch = lt_cpu_patch(worker, &b->window, place, strand, block * depth, channels);
+        float *to = worker->scratch + b->window_at + strand * b->strand_pitch;
+        worker->kernels->load_blocked(&patch, &(struct blocks){to, blocks, depth, b->block_pitch, b->panels.lanes});
+    }
+}
+
+static void list_offsets(const struct worker *worker, int32_t *offset) {
+    const struct blocked *b = worker->state;
+    const struct form *form = &worker->task->form;
+    const int64_t lanes = b->panels.lanes;
+    for (int64_t tap = 0; tap < form->taps; tap++) {
+        const int64_t start =
+            lt_cpu_tap_offset(form, &b->window, tap, b->strand_pitch, b->window.columns * lanes, lanes);
+        for (int64_t block = 0; block < b->blocks; block++) *offset++ = (int32_t)(start + block * b->block_pitch);
+    }
+}
+
+static void multiply_then_scatter(const struct worker *worker, const struct place *place, int64_t column,
+                                  const struct blocked_product *whole) {
+    const struct blocked *b = worker->state;
+    const struct form *form = &worker->task->form;
+    const int64_t lanes = b->panels.lanes, row_pitch = b->window.columns * lanes;
+    struct blocked_product product = *whole;
+    product.segments = b->blocks;
+    product.runs = 1;
+    product.length = (b->window.rows - b->window.height + place->height) * b->window.columns;
+    product.sums = worker->scratch + b->extra_at;
+    product.sum_pitch = b->strand_pitch;
+    memset(whole->sums, 0, whole->vectors * whole->sum_pitch * sizeof(float));
+    for (int64_t tap = 0; tap < form->taps; tap++) {
+        const int64_t start = whole->offset[tap * b->blocks], within = start % b->strand_pitch;
+        product.x = whole->x + start - within;
+        product.w = whole->w + tap * b->blocks * product.depth * product.vectors * lanes;
+        worker->kernels->multiply_blocked(&product);
+        for (int64_t v = 0; v < product.vectors; v++) {
+            if (lt_form_kernel_index(form, (column + v) % form->phases, tap) < 0) continue;
+            for (int64_t y = 0; y < place->height; y++) {
+                const float *restrict from = product.sums + v * product.sum_pitch + within + y * row_pitch;
+                float *restrict to = whole->sums + v * whole->sum_pitch + y * b->sum_row_pitch;
+                for (int64_t i = 0; i < place->width * lanes; i++) to[i] += from[i];
+            }
+        }
+    }
+}
+
+static void multiply_panel(const struct worker *worker, const struct place *place, int64_t column, int64_t block,
+                           float *sums) {
+    const struct blocked *b = worker->state;
+    const struct panels *panels = &b->panels;
+    const bool gapless = place->width == b->window.columns;
+    struct blocked_product product = {
+        .x = worker->scratch + b->window_at,
+        .offset = (const int32_t *)(worker->scratch + b->offsets_at),
+        .segments = worker->task->form.taps * min64(b->blocks, panels->blocks - block),
+        .depth = panels->depth,
+        .runs = gapless ? 1 : place->height,
+        .length = gapless ? place->height * place->width : place->width,
+        .x_run_pitch = b->window.columns * panels->lanes,
+        .sum_run_pitch = b->sum_row_pitch,
+        .sums = sums,
+        .vectors = min64(panels->width, panels->columns - column),
+        .sum_pitch = b->column_pitch,
+        .accumulate = block > 0,
+    };
+    const int64_t term = block * panels->depth;
+    if (b->method == BLOCKED_VERBATIM) {
+        make_panel(worker, place->group, column, term, &product, worker->scratch + b->extra_at);
+        product.w = worker->scratch + b->extra_at;
+    } else {
+        product.w = (const float *)worker->w + panel_start(panels, place->group, column) +
+                    term * product.vectors * panels->lanes;
+    }
+    if (b->method == BLOCKED_COL2IM)
+        multiply_then_scatter(worker, place, column, &product);
+    else
+        worker->kernels->multiply_blocked(&product);
+}
+
+static void run(const struct worker *worker, int64_t item) {
+    const struct blocked *b = worker->state;
+    const struct form *form = &worker->task->form;
+    const struct panels *panels = &b->panels;
+    const int64_t tile = item / b->splits, first = item % b->splits * b->columns;
+    const int64_t end = min64(first + b->columns, panels->columns);
+    const struct place place = lt_cpu_place(form, b->window.height, b->window.width, tile);
+    const bool one_pass = b->blocks == panels->blocks;
+    const bool loaded = one_pass && worker->previous >= 0 && worker->previous / b->splits == tile;
+    if (worker->previous < 0) list_offsets(worker, (int32_t *)(worker->scratch + b->offsets_at));
+    for (int64_t block = 0; block < panels->blocks; block += b->blocks) {
+        if (!loaded) load_window(worker, &place, block, min64(b->blocks, panels->blocks - block));
+        for (int64_t slab = first; slab < end; slab += panels->slab) {
+            const int64_t columns = min64(panels->slab, end - slab);
+            float *sums = worker->scratch + b->sums_at + (one_pass ? 0 : slab - first) * b->column_pitch;
+            for (int64_t c = 0; c < columns; c += panels->width)
+                multiply_panel(worker, &place, slab + c, block, sums + c * b->column_pitch);
+            if (block + b->blocks >= panels->blocks)
+                lt_cpu_store_columns(worker, &place, slab, columns, form->filters, sums, b->column_pitch,
+                                     b->sum_row_pitch);
+        }
+    }
+}
+
+/* ---- Planning ---- */
+
+static struct blocked lay_out(const struct task *task, enum blocked_method method, const int32_t *knob) {
+    const struct form *form = &task->form;
+    struct blocked b = {.job = {{knob[KNOB_THREADS]}, run},
+                        .method = method,
+                        .panels = panels_of(task, method),
+                        .window = lt_cpu_window(form, knob[KNOB_HEIGHT], knob[KNOB_WIDTH], true)};
+    const int64_t lanes = b.panels.lanes;
+    b.columns = knob[KNOB_FILTERS] / lanes;
+    b.splits = ceil_div(b.panels.columns, b.columns);
+    b.blocks = min64(ceil_div(knob[KNOB_CHANNELS], b.panels.depth), b.panels.blocks);
+    b.strand_pitch = lt_cpu_odd_pitch(saturating_mul(b.window.rows, b.window.columns * lanes));
+    b.block_pitch = lt_cpu_odd_pitch(saturating_mul(b.window.strands, b.strand_pitch));
+    b.sum_row_pitch = b.window.width * lanes;
+    b.column_pitch = lt_cpu_odd_pitch(b.window.height * b.sum_row_pitch);
+
+    struct team *team = &b.job.team;
+    team->items = form->groups * lt_cpu_tile_count(form, b.window.height, b.window.width) * b.splits;
+    b.offsets_at = lt_cpu_reserve(team, form->taps * b.blocks);
+    b.window_at = lt_cpu_reserve(team, b.blocks * b.block_pitch);
+    b.sums_at = lt_cpu_reserve(team, (b.blocks == b.panels.blocks ? b.panels.slab : b.columns) * b.column_pitch);
+    if (method == BLOCKED_VERBATIM) b.extra_at = lt_cpu_reserve(team, b.blocks * lanes * b.panels.width * lanes);
+    if (method == BLOCKED_COL2IM) b.extra_at = lt_cpu_reserve(team, b.panels.width * b.strand_pitch);
+    return b;
+}
+
+static double cycles_of(const struct task *task, const struct blocked *b) {
+    const struct form *form = &task->form;
+    const struct team *team = &b->job.team;
+    const struct window *window = &b->window;
+    const struct panels *panels = &b->panels;
+    const double vector = 4.0 * (double)panels->lanes, tiles = (double)team->items / (double)b->splits;
+    const int64_t width = min64(panels->width, panels->columns);
+    const double count = (double)panels->columns / (double)width, positions = (double)(window->height * window->width);
+    const double passes = (double)ceil_div(panels->blocks, b->blocks), own = 4.0 * (double)team->floats;
+    const bool planar = form->x.channel != 1, one_pass = b->blocks == panels->blocks;
+
+    const double loads = one_pass ? fmin((double)team->items, tiles + (double)team->threads - 1) : (double)team->items;
+    const double row = (double)(planar ? round_up(window->columns, panels->lanes) : window->columns);
+    const double loaded = loads * (double)panels->blocks * (double)(window->strands * window->rows) * row;
+    const double x_run = 4.0 * (double)(planar ? window->columns : b->blocks * panels->depth);
+    const double load =
+        loaded * lt_cpu_move_cycles(task, task->problem.x_type, planar ? form->axis[WIDTH].stride : 1, planar) +
+        lt_cpu_tensor_cycles(task, team, loaded * 4 * (double)panels->depth, x_run);
+
+    const bool gapless = window->width == window->columns;
+    double panel =
+        lt_cpu_blocked_cycles(task, gapless ? 1 : window->height,
+                              gapless ? window->height * window->width : window->width, width, panels->terms);
+    if (b->method == BLOCKED_COL2IM)
+        panel = (double)form->taps *
+                (lt_cpu_blocked_cycles(task, 1, window->rows * window->columns, width, panels->terms / form->taps) +
+                 (double)width * (100 + positions * (double)panels->lanes / 2));
+    const double weights = (double)panels->terms * (double)width * vector;
+    const double all_weights = weights * count;
+    const double sums = positions * (double)width * vector;
+    const double fetch = lt_cpu_fetch_cycles(task, team, weights, all_weights + own) +
+                         lt_cpu_fetch_cycles(task, team, (double)panels->blocks * (double)b->block_pitch * 4, own) +
+                         lt_cpu_fetch_cycles(task, team, 2 * (passes - 1) * sums, own);
+    if (b->method == BLOCKED_VERBATIM)
+        panel += weights / vector *
+                 (type_is_quantised(task->problem.w_type) ? vector
+                                                          : lt_cpu_move_cycles(task, task->problem.w_type, 1, true));
+
+    const int64_t pixels = window->width * form->axis[WIDTH].phases;
+    const double stored = tiles * (double)panels->columns * positions;
+    const double store = stored * lt_cpu_move_cycles(task, task->problem.y_type, 1, planar) *
+                             (planar ? (double)round_up(pixels, panels->lanes) / (double)pixels : 1) +
+                         lt_cpu_tensor_cycles(task, team, (double)task->shape.y_bytes,
+                                              planar ? 4.0 * (double)pixels : (double)width * vector);
+    return load + tiles * count * (lt_cpu_overlapped(panel, fetch) + 100 * passes) + store;
+}
+
+/* Offers one tile with each way to split the filters and the channels. */
+static void offer_tile(const struct task *task, enum blocked_method method, struct offer *offer,
+                       struct offers *offers) {
+    enum { FEWEST_CHANNELS = 128, MOST_CHANNELS = 1024, MOST_FILTERS = 1 << 20 };
+    const struct form *form = &task->form;
+    const struct panels panels = panels_of(task, method);
+    const bool divisible = form->taps == 1 && method != BLOCKED_COL2IM;
+    for (int64_t columns = 0; (columns = lt_cpu_next_size(panels.columns, panels.slab, columns));) {
+        if (columns * panels.lanes > max64(MOST_FILTERS, min64(panels.slab * panels.lanes, INT32_MAX))) break;
+        offer->knob[KNOB_FILTERS] = (int32_t)(columns * panels.lanes);
+        for (int64_t most = FEWEST_CHANNELS;; most *= 2) {
+            const bool whole = !divisible || most > MOST_CHANNELS || most >= form->channels;
+            offer->knob[KNOB_CHANNELS] = (int32_t)(whole ? form->channels : most);
+            const struct blocked b = lay_out(task, method, offer->knob);
+            /* With the whole window at hand, splitting the filters serves only to feed more threads. */
+            const int64_t threads = b.job.team.threads, tiles = b.job.team.items / b.splits;
+            if (!whole || b.splits == 1 || (threads > 1 && tiles < 8 * threads))
+                lt_cpu_offer(task, &b.job.team, cycles_of(task, &b), offer, offers);
+            if (whole) break;
+        }
+    }
+}
+
+void lt_cpu_offer_blocked(const struct task *task, enum blocked_method method, int32_t variant, struct offers *offers) {
+    enum { MOST_POSITIONS = 1024 };
+    const struct form_axis *axis = task->form.axis;
+    const struct panels panels = panels_of(task, method);
+    struct offer offer = {.knob[KNOB_VARIANT] = variant, .packing = {pack, lt_cpu_panels_bytes(task, &panels)}};
+    if (method == BLOCKED_VERBATIM) offer.packing = lt_cpu_verbatim(task);
+    const int64_t unit = min64(axis[WIDTH].out, task->form.x.channel == 1 ? PLANAR_ROWS : panels.lanes);
+    for (int64_t threads = 0; (threads = lt_cpu_next_threads(task, threads));)
+        for (int64_t width = 0; (width = lt_cpu_next_size(axis[WIDTH].out, unit, width)) && width <= MOST_POSITIONS;)
+            for (int64_t height = 0;
+                 (height = lt_cpu_next_size(axis[HEIGHT].out, 1, height)) && height * width <= MOST_POSITIONS;) {
+                offer.knob[KNOB_THREADS] = (int32_t)threads;
+                offer.knob[KNOB_HEIGHT] = (int32_t)height;
+                offer.knob[KNOB_WIDTH] = (int32_t)min64(width, axis[WIDTH].out);
+                offer_tile(task, method, &offer, offers);
+            }
+}
+
+lathe_status lt_cpu_prepare_blocked(struct lathe_plan *plan, enum blocked_method method) {
+    *(struct blocked *)plan->state = lay_out(&plan->task, method, plan->offer.knob);
+    return lt_ok();
+}

@@ -1,0 +1,44 @@
+/* The two ways to compute plain sums, which several solvers share. Each has the same knobs. */
+#ifndef LATHE_CPU_SOLVERS_LOWERINGS_H
+#define LATHE_CPU_SOLVERS_LOWERINGS_H
+
+#include "cpu/window.h"
+
+enum {
+    KNOB_THREADS,
+    KNOB_HEIGHT, /* of a tile */
+    KNOB_WIDTH,
+    KNOB_FILTERS,  /* that one item computes, times the phases; if planar, they may span groups */
+    KNOB_CHANNELS, /* in the window at one time */
+    KNOB_VARIANT,
+};
+
+#define TILE_KNOBS "threads", "height", "width", "filters", "channels"
+
+/* Enough for either. */
+enum { LOWERING_STATE_BYTES = 512 };
+
+/* A vector holds filters: for layers that have many. */
+enum blocked_method {
+    BLOCKED_PACKED,
+    BLOCKED_VERBATIM, /* a matmul's w is turned into panels as it is used */
+    BLOCKED_COL2IM,   /* each tap is multiplied by the whole window, and then added where it belongs */
+};
+
+/* `variant` is what the offers get for KNOB_VARIANT. */
+void lt_cpu_offer_blocked(const struct task *task, enum blocked_method method, int32_t variant, struct offers *offers);
+lathe_status lt_cpu_prepare_blocked(struct lathe_plan *plan, enum blocked_method method);
+
+/* A vector holds pixels: for few filters or few channels, and where transposing would cost more than it gains.
+ * Unless taps are `shared`, this is im2col. */
+void lt_cpu_offer_planar(const struct task *task, bool shared, int32_t variant, struct offers *offers);
+lathe_status lt_cpu_prepare_planar(struct lathe_plan *plan, bool shared);
+
+/* Why a zero may not stand in for a weight that a transposed kernel lacks; NULL if it may. */
+static inline const char *objection_to_holes(const struct task *task) {
+    return task->form.has_holes && task->problem.precision == LATHE_EXACT
+               ? "would multiply by zeros that are not in the kernel, which precision=exact forbids"
+               : NULL;
+}
+
+#endif

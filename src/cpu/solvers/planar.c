@@ -1,0 +1,228 @@
+/* Plain sums with pixels across the lanes. An item copies the window of one tile, and passes bands of a few rows of
+ * weights over it. No lane is wasted however few the filters and channels, and planar tensors need no transposing. */
+#include "base/arith.h"
+#include "base/status.h"
+#include "cpu/cost.h"
+#include "cpu/solvers/lowerings.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+struct planar {
+    struct job job;
+    struct window window; /* stored as [channel][strand][y][x] */
+    int64_t band;         /* rows that are multiplied at once */
+    int64_t groups, rows; /* of one item: part of a group's rows, or several whole groups */
+    int64_t splits, tiles;
+    int64_t channels; /* in the window at one time */
+    int64_t row_pitch, strand_pitch, channel_pitch, sum_row_pitch, sum_pitch;
+    int64_t offsets_at, starts_at, window_at, sums_at; /* in scratch */
+};
+
+_Static_assert(sizeof(struct planar) <= LOWERING_STATE_BYTES, "the state has outgrown its room");
+
+/* ---- Weights: [group][band][channel][tap][row] ---- */
+
+static int64_t band_of(const struct form *form) { return ceil_div(form->rows, ceil_div(form->rows, PLANAR_ROWS)); }
+
+static lathe_status pack(const struct task *task, const struct packing *packing, const void *w, const float *bias,
+                         void *packed) {
+    (void)packing;
+    const struct form *form = &task->form;
+    const int64_t terms = form->channels * form->taps, band = band_of(form);
+    float *values = malloc(terms * sizeof *values), *to = lt_cpu_pack_bias(task, bias, packed);
+    if (!values) return lt_out_of_memory();
+    for (int64_t group = 0; group < form->groups; group++)
+        for (int64_t first = 0; first < form->rows; first += band) {
+            const int64_t rows = min64(band, form->rows - first);
+            for (int64_t r = 0; r < rows; r++) {
+                lt_form_row(form, task->problem.w_type, w, group, first + r, values);
+                for (int64_t t = 0; t < terms; t++) to[t * rows + r] = values[t];
+            }
+            to += terms * rows;
+        }
+    free(values);
+    return lt_ok();
+}
+
+/* ---- Running ---- */
+
+static void list_offsets(const struct worker *worker) {
+    const struct planar *p = worker->state;
+    const struct form *form = &worker->task->form;
+    int32_t *offset = (int32_t *)(worker->scratch + p->offsets_at),
+            *start = (int32_t *)(worker->scratch + p->starts_at);
+    for (int64_t tap = 0; tap < form->taps; tap++)
+        offset[tap] = (int32_t)lt_cpu_tap_offset(form, &p->window, tap, p->strand_pitch, p->row_pitch, 1);
+    for (int64_t t = form->taps; t < p->channels * form->taps; t++)
+        offset[t] = (int32_t)(offset[t - form->taps] + p->channel_pitch);
+    for (int64_t y = 0; y < p->window.height; y++)
+        for (int64_t x = 0; x < p->window.width; x += worker->kernels->lanes)
+            *start++ = (int32_t)(y * p->row_pitch + x);
+}
+
+static void load_window(const struct worker *worker, const struct place *place, int64_t channel, int64_t channels) {
+    const struct planar *p = worker->state;
+    const struct window *window = &p->window;
+    for (int64_t strand = 0; strand < window->strands; strand++) {
+        const struct patch patch = lt_cpu_patch(worker, window, place, strand, channel, channels);
+        worker->kernels->load_planar(&patch, worker->scratch + p->window_at + strand * p->strand_pitch,
+                                     p->channel_pitch, p->row_pitch);
+    }
+}
+
+static void run(const struct worker *worker, int64_t item) {
+    const struct planar *p = worker->state;
+    const struct form *form = &worker->task->form;
+    const int64_t tile = item / p->splits, first = item % p->splits * p->rows, end = min64(first + p->rows, form->rows);
+    struct place place = lt_cpu_place(form, p->window.height, p->window.width, tile);
+    place.group *= p->groups;
+    const int64_t groups = min64(p->groups, form->groups - place.group), lanes = worker->kernels->lanes;
+    const bool one_pass = p->channels == form->channels, banded = one_pass && p->groups == 1;
+    const bool loaded = one_pass && worker->previous >= 0 && worker->previous / p->splits == tile;
+    if (worker->previous < 0) list_offsets(worker);
+
+    float *sums = worker->scratch + p->sums_at;
+    struct planar_product product = {
+        .offset = (const int32_t *)(worker->scratch + p->offsets_at),
+        .start = (const int32_t *)(worker->scratch + p->starts_at),
+        .vectors = ((place.height - 1) * p->sum_row_pitch + place.width + lanes - 1) / lanes,
+        .sum_pitch = p->sum_pitch,
+    };
+    for (int64_t channel = 0; channel < form->channels; channel += p->channels) {
+        const int64_t channels = min64(p->channels, form->channels - channel);
+        if (!loaded) load_window(worker, &place, channel, groups * channels);
+        product.terms = channels * form->taps;
+        product.accumulate = channel > 0;
+        for (int64_t g = 0; g < groups; g++)
+            for (int64_t row = first; row < end; row += p->band) {
+                product.rows = min64(p->band, end - row);
+                product.x = worker->scratch + p->window_at + g * channels * p->channel_pitch;
+                product.w =
+                    (const float *)worker->w +
+                    (((place.group + g) * form->rows + row) * form->channels + channel * product.rows) * form->taps;
+                product.sums = sums + (banded ? 0 : g * form->rows + row - first) * p->sum_pitch;
+                worker->kernels->multiply_planar(&product);
+                if (banded) lt_cpu_store_rows(worker, &place, row, product.rows, sums, p->sum_pitch, p->sum_row_pitch);
+            }
+    }
+    if (!banded) lt_cpu_store_rows(worker, &place, first, groups * (end - first), sums, p->sum_pitch, p->sum_row_pitch);
+}
+
+/* ---- Planning ---- */
+
+static struct planar lay_out(const struct task *task, bool shared, const int32_t *knob) {
+    const struct form *form = &task->form;
+    const int64_t lanes = machine_of(task)->kernels->lanes;
+    struct planar p = {.job = {{knob[KNOB_THREADS]}, run},
+                       .window = lt_cpu_window(form, knob[KNOB_HEIGHT], knob[KNOB_WIDTH], shared),
+                       .band = band_of(form),
+                       .groups = max64(knob[KNOB_FILTERS] / form->rows, 1),
+                       .rows = min64(knob[KNOB_FILTERS], form->rows),
+                       .channels = knob[KNOB_CHANNELS]};
+    p.splits = ceil_div(form->rows, p.rows);
+    p.tiles = lt_cpu_tile_count(form, p.window.height, p.window.width);
+    /* What load_planar writes past a row falls on the next row or into the gap after a strand. */
+    p.row_pitch = round_up(p.window.columns, lanes);
+    p.strand_pitch = min64(saturating_mul(p.window.rows, p.row_pitch), INT32_MAX) + lanes;
+    p.channel_pitch = lt_cpu_odd_pitch(saturating_mul(p.window.strands, p.strand_pitch));
+    p.sum_row_pitch = p.window.width;
+    p.sum_pitch = lt_cpu_odd_pitch(p.window.height * p.sum_row_pitch + lanes);
+
+    struct team *team = &p.job.team;
+    const bool banded = p.channels == form->channels && p.groups == 1;
+    team->items = ceil_div(form->groups, p.groups) * p.tiles * p.splits;
+    p.offsets_at = lt_cpu_reserve(team, p.channels * form->taps);
+    p.starts_at = lt_cpu_reserve(team, p.sum_pitch / lanes);
+    p.window_at = lt_cpu_reserve(team, saturating_mul(p.groups * p.channels, p.channel_pitch));
+    p.sums_at = lt_cpu_reserve(team, (banded ? p.band : p.groups * p.rows) * p.sum_pitch);
+    return p;
+}
+
+static double cycles_of(const struct task *task, const struct planar *p) {
+    const struct form *form = &task->form;
+    const struct team *team = &p->job.team;
+    const struct window *window = &p->window;
+    const struct kernels *kernels = machine_of(task)->kernels;
+    const double lanes = (double)kernels->lanes, tiles = (double)(p->tiles * form->groups);
+    const double own = 4.0 * (double)team->floats, passes = (double)ceil_div(form->channels, p->channels);
+    const double terms = (double)(form->channels * form->taps), band = (double)p->band;
+    const double vectors = (double)(window->height * window->width) / lanes;
+
+    const double loads =
+        passes > 1 ? tiles * (double)p->splits : fmin(tiles * (double)p->splits, tiles + (double)team->threads - 1);
+    const double lines = loads * (double)form->channels * (double)window->strands * (double)window->rows;
+    const double move =
+        lt_cpu_move_cycles(task, task->problem.x_type, form->axis[WIDTH].stride * form->x.axis[WIDTH], false);
+    const double line_bytes = 4.0 * (double)window->columns;
+    const double load = lines * (8 + move * (double)p->row_pitch / lanes) +
+                        60 * (double)(team->items * window->strands) +
+                        lt_cpu_tensor_cycles(task, team, lines * line_bytes / (double)window->strands, line_bytes) +
+                        lt_cpu_fetch_cycles(task, team, lines * line_bytes, own);
+
+    /* A load that straddles two cache lines counts twice. */
+    const double most = p->band == 1 ? 8 : p->band > 3 ? (double)kernels->panel : 1.5 * (double)kernels->panel;
+    const double sets = ceil(vectors / most), across = vectors / sets;
+    const double straddling = window->axis[WIDTH].taps > 1 ? lanes / 16 : 0;
+    const double step = fmax(fmax(band * across, band + across * (1 + straddling) + 1) / 2, 4);
+    const double arithmetic = 30 * passes + sets * (terms * step + passes * (band * across + 15));
+    const double window_bytes = 4.0 * (double)p->channels * (double)p->channel_pitch;
+    const double fetch = lt_cpu_fetch_cycles(task, team, window_bytes * passes * 2, window_bytes) +
+                         lt_cpu_fetch_cycles(task, team, 4 * terms * band, 4 * terms * (double)form->rows + own);
+    const double bands = tiles * (double)form->rows / band;
+
+    const double put = lt_cpu_move_cycles(task, task->problem.y_type,
+                                          form->axis[WIDTH].phases * form->y.axis[WIDTH] > 1 ? 3 : 1, false);
+    const double store = tiles * (double)form->rows * (vectors * put + 6 * (double)window->height) +
+                         (p->groups == 1 ? 60 * bands : 0) +
+                         lt_cpu_tensor_cycles(task, team, (double)task->shape.y_bytes, 4.0 * (double)window->width);
+    return load + bands * lt_cpu_overlapped(arithmetic, fetch) + store;
+}
+
+static void offer_one(const struct task *task, bool shared, int64_t filters, int64_t channels, struct offer *offer,
+                      struct offers *offers) {
+    offer->knob[KNOB_FILTERS] = (int32_t)min64(filters, INT32_MAX);
+    offer->knob[KNOB_CHANNELS] = (int32_t)channels;
+    const struct planar p = lay_out(task, shared, offer->knob);
+    const int64_t threads = p.job.team.threads;
+    /* With the whole window at hand, splitting the rows serves only to feed more threads. */
+    if (channels < task->form.channels || p.splits == 1 || (threads > 1 && p.job.team.items < 8 * threads * p.splits))
+        lt_cpu_offer(task, &p.job.team, cycles_of(task, &p), offer, offers);
+}
+
+static void offer_tile(const struct task *task, bool shared, struct offer *offer, struct offers *offers) {
+    enum { MOST_ROWS = 256 };
+    const struct form *form = &task->form;
+    for (int64_t rows = 0; (rows = lt_cpu_next_size(form->rows, band_of(form), rows));) {
+        offer_one(task, shared, min64(rows, form->rows), form->channels, offer, offers);
+        if (rows >= form->rows || rows >= MOST_ROWS)
+            for (int64_t channels = 1; channels < form->channels; channels *= 4)
+                offer_one(task, shared, min64(rows, form->rows), channels, offer, offers);
+    }
+    for (int64_t groups = 1; (groups = lt_cpu_next_size(form->groups, 1, groups)) && groups * form->rows <= MOST_ROWS;)
+        offer_one(task, shared, groups * form->rows, form->channels, offer, offers);
+}
+
+void lt_cpu_offer_planar(const struct task *task, bool shared, int32_t variant, struct offers *offers) {
+    enum { MOST_POSITIONS = 8192 };
+    const struct form *form = &task->form;
+    const int64_t lanes = machine_of(task)->kernels->lanes;
+    const int64_t floats = saturating_mul(saturating_mul(form->groups, form->rows), form->channels * form->taps);
+    struct offer offer = {.knob[KNOB_VARIANT] = variant,
+                          .packing = {pack, lt_cpu_bias_bytes(task) + min64(floats, 64 * MAX_ELEMENTS) * 4}};
+    for (int64_t threads = 0; (threads = lt_cpu_next_threads(task, threads));)
+        for (int64_t width = 0;
+             (width = lt_cpu_next_size(form->axis[WIDTH].out, lanes, width)) && width <= MOST_POSITIONS;)
+            for (int64_t height = 0;
+                 (height = lt_cpu_next_size(form->axis[HEIGHT].out, 1, height)) && height * width <= MOST_POSITIONS;) {
+                offer.knob[KNOB_THREADS] = (int32_t)threads;
+                offer.knob[KNOB_HEIGHT] = (int32_t)height;
+                offer.knob[KNOB_WIDTH] = (int32_t)width;
+                offer_tile(task, shared, &offer, offers);
+            }
+}
+
+lathe_status lt_cpu_prepare_planar(struct lathe_plan *plan, bool shared) {
+    *(struct planar *)plan->state = lay_out(&plan->task, shared, plan->offer.knob);
+    return lt_ok();
+}
