@@ -111,21 +111,26 @@ static void write_text(const char *text, bool markdown) {
     }
 }
 
+static void add_if_used(struct grid *grid, const struct column *column, const json_t *rows) {
+    if (!column->title || (column->detail && !grid->markdown) || grid->count == MAX_COLUMNS) return;
+    int widest = 0;
+    for (size_t r = 0; r < json_array_size(rows); r++) {
+        struct number_text number;
+        const int width = text_width(cell_text(column, json_array_get(rows, r), &number), grid->markdown);
+        if (width > widest) widest = width;
+    }
+    if (!widest) return;
+    const int title_width = text_width(column->title, grid->markdown);
+    grid->widths[grid->count] = widest > title_width ? widest : title_width;
+    grid->columns[grid->count++] = column;
+}
+
 static struct grid lay_out(const struct sheet *sheet) {
     struct grid grid = {.markdown = sheet->format == FORMAT_MARKDOWN};
-    for (const struct column *column = sheet->columns; column->key && grid.count < MAX_COLUMNS; column++) {
-        if (!column->title || (column->detail && !grid.markdown)) continue;
-        int widest = 0;
-        for (size_t r = 0; r < json_array_size(sheet->rows); r++) {
-            struct number_text number;
-            const int width = text_width(cell_text(column, json_array_get(sheet->rows, r), &number), grid.markdown);
-            if (width > widest) widest = width;
-        }
-        if (!widest) continue;
-        const int title_width = text_width(column->title, grid.markdown);
-        grid.widths[grid.count] = widest > title_width ? widest : title_width;
-        grid.columns[grid.count++] = column;
-    }
+    for (const struct column *column = sheet->columns; column->key; column++)
+        if (column->style != STYLE_LONG_TEXT) add_if_used(&grid, column, sheet->rows);
+    for (const struct column *column = sheet->columns; column->key; column++)
+        if (column->style == STYLE_LONG_TEXT) add_if_used(&grid, column, sheet->rows);
     return grid;
 }
 

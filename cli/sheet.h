@@ -10,6 +10,7 @@ enum format { FORMAT_TABLE, FORMAT_MARKDOWN, FORMAT_CSV, FORMAT_JSON };
 /* How a cell is shown to people. CSV and JSON go by the value's own type. */
 enum style {
     STYLE_TEXT,
+    STYLE_LONG_TEXT, /* moved to the end, where it pushes no figure off the screen */
     STYLE_MARK, /* a star for 1 */
     STYLE_FIXED,
     STYLE_SCIENTIFIC,
