@@ -1,0 +1,185 @@
+#!/usr/bin/env python3
+"""Times PyTorch on suites: cuDNN, cuBLAS and its int4 kernel on a GPU, oneDNN on a CPU.
+
+Prints suite,case,weights,lowering,us. PyTorch gets every benefit: CUDA graphs, TF32, each layout and number type, and
+no bias, which it would add in a pass of its own.
+"""
+
+import argparse
+import csv
+import functools
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch.nn import functional
+
+SAMPLES = 7
+REPEATS = 20
+BLOCK = 32
+SIZE_KEYS = {"n", "c", "k", "m", "groups", "in", "kernel", "stride", "pad", "dilation"}
+DENSE_TYPES = {"f32": torch.float32, "f16": torch.float16}
+
+Run = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Case:
+    suite: str
+    name: str
+    count: int
+    op: str
+    keys: dict[str, str]
+
+    @property
+    def is_four_bit(self) -> bool:
+        return self.keys.get("w") in {"q4_0", "int4"}
+
+    def size(self, key: str) -> int:
+        return int(self.keys.get(key, 1))
+
+    def axes(self, key: str, neutral: int) -> list[int]:
+        """Height and width: a 1-D convolution runs as one of height 1, so that it has both layouts."""
+        rank = self.keys["in"].count("x") + 1
+        sizes = [int(size) for size in self.keys.get(key, str(neutral)).split("x")]
+        return [neutral] * (2 - rank) + (sizes * rank if len(sizes) == 1 else sizes)
+
+
+def read_cases(lathe: str, settings: list[str], suites: list[str]) -> list[Case]:
+    """Lathe reads the suites, and gives each problem in its canonical text."""
+    command = [lathe, "list", "--format=json", *(f"--set={setting}" for setting in settings), *suites]
+    listing = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    if listing.returncode:
+        sys.exit(listing.returncode)
+    cases = []
+    for row in json.loads(listing.stdout):
+        op, *words = row["problem"].split()
+        cases.append(Case(row["suite"], row["case"], row["count"], op, dict(word.split("=") for word in words)))
+    return cases
+
+
+def unimplemented(case: Case, device: str) -> list[str]:
+    def is_heeded(key: str, value: str) -> bool:
+        if key == "w":
+            return value in DENSE_TYPES or (case.is_four_bit and device == "cuda")
+        return key == "bias" or (key in SIZE_KEYS and value.count("x") < 2)
+
+    return [f"{key}={value}" for key, value in case.keys.items() if not is_heeded(key, value)]
+
+
+def median_us(run: Run, device: str, repeats: int = REPEATS) -> float:
+    for _ in range(3):
+        run()
+    if device == "cpu":
+        return statistics.median(host_us(run) for _ in range(SAMPLES))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(repeats):
+            run()
+    return statistics.median(device_us(graph.replay) for _ in range(SAMPLES)) / repeats
+
+
+def host_us(run: Run) -> float:
+    start = time.perf_counter()
+    run()
+    return (time.perf_counter() - start) * 1e6
+
+
+def device_us(run: Run) -> float:
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start.record()
+    run()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) * 1e3
+
+
+def conv_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
+    channels, filters, groups = case.size("c"), case.size("k"), case.size("groups")
+    forward = case.op == "conv"
+    convolve = functools.partial(
+        functional.conv2d if forward else functional.conv_transpose2d,
+        stride=case.axes("stride", 1),
+        padding=case.axes("pad", 0),
+        dilation=case.axes("dilation", 1),
+        groups=groups,
+    )
+    outer, inner = (filters, channels) if forward else (channels, filters)
+    x = torch.randn(case.size("n"), channels, *case.axes("in", 1), dtype=dtype)
+    w = torch.randn(outer, inner // groups, *case.axes("kernel", 1), dtype=dtype) * 0.1
+    x_last, w_last = (tensor.contiguous(memory_format=torch.channels_last) for tensor in (x, w))
+    yield "planar", lambda: convolve(x, w)
+    yield "planar_packed", lambda: convolve(x.contiguous(memory_format=torch.channels_last), w_last).contiguous()
+    yield "channels_last", lambda: convolve(x_last, w_last)
+
+
+def matmul_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
+    x, w = (torch.randn(case.size(rows), case.size("k"), dtype=dtype) * 0.1 for rows in "nm")
+    yield "blas", lambda: functional.linear(x, w)
+
+
+def four_bit_layer(case: Case) -> Run:
+    m, n, k = (case.size(key) for key in "mnk")
+    w = torch._convert_weight_to_int4pack(torch.randint(256, (m, k // 2), dtype=torch.uint8), 8)
+    x, scales = torch.randn(n, k, dtype=torch.bfloat16), torch.rand(k // BLOCK, m, 2, dtype=torch.bfloat16)
+    return lambda: torch._weight_int4pack_mm(x, w, BLOCK, scales)
+
+
+def decode_step(cases: list[Case]) -> Run:
+    """Each occurrence has weights of its own, and one stream runs them in order."""
+    passes = max(case.count for case in cases)
+    layers = [four_bit_layer(case) for left in range(passes, 0, -1) for case in cases if case.count >= left]
+    return lambda: [layer() for layer in layers]
+
+
+def case_rows(case: Case, device: str) -> Iterator[tuple[str, str, float]]:
+    if case.is_four_bit:
+        yield "int4", "tinygemm", median_us(four_bit_layer(case), device)
+        return
+    lowerings = matmul_lowerings if case.op == "matmul" else conv_lowerings
+    for weights in DENSE_TYPES if device == "cuda" else ["f32"]:
+        for lowering, run in lowerings(case, DENSE_TYPES[weights]):
+            yield weights, lowering, median_us(run, device)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="+", metavar="SUITE")
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[])
+    parser.add_argument("--chain", action="store_true", help="also time each suite as one decode step")
+    parser.add_argument("--lathe", metavar="PROGRAM", default="build/lathe", help="it reads the suites")
+    arguments = parser.parse_args()
+
+    suites: dict[str, list[Case]] = {}
+    for case in read_cases(arguments.lathe, arguments.set, arguments.suites):
+        if words := unimplemented(case, arguments.device):
+            parser.error(f"{case.name}: {' '.join(words)} is not implemented")
+        if arguments.chain and not case.is_four_bit:
+            parser.error(f"{case.name}: --chain is implemented for 4-bit weights only")
+        suites.setdefault(case.suite, []).append(case)
+
+    torch.set_default_device(arguments.device)
+    torch.set_num_threads(arguments.threads)
+    torch.set_grad_enabled(False)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cuda.matmul.allow_tf32 = True
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["suite", "case", "weights", "lowering", "us"])
+    for suite, cases in suites.items():
+        for case in cases:
+            writer.writerows([suite, case.name, *row] for row in case_rows(case, arguments.device))
+            sys.stdout.flush()
+        if arguments.chain:
+            writer.writerow([suite, "total", "int4", "chained", median_us(decode_step(cases), arguments.device, 1)])
+
+
+if __name__ == "__main__":
+    main()
