@@ -35,6 +35,11 @@ double lt_cpu_blocked_cycles(const struct task *task, int64_t runs, int64_t leng
     return 40 + (double)runs * tiles * ((double)terms * (step + sums / 128) + sums + 10);
 }
 
+double lt_cpu_amx_cycles(int64_t length, int64_t vectors, int64_t terms) {
+    const double tiles = (double)(ceil_div(length, AMX_ROWS) * vectors);
+    return 300 + tiles * (60 + (double)terms / 32 * 3 * 28);
+}
+
 double lt_cpu_overlapped(double arithmetic, double fetching) {
     return fmax(arithmetic, fetching) + 0.2 * fmin(arithmetic, fetching);
 }
@@ -45,4 +50,27 @@ double lt_cpu_move_cycles(const struct task *task, enum lathe_type type, int64_t
                           : type == LATHE_F32 && step == 1 ? 1.5
                                                            : 4;
     return access + (transposing ? 2 : 0);
+}
+
+double lt_cpu_load_cycles(const struct task *task, const struct team *team, const struct window *window, double blocks,
+                          int64_t channels) {
+    const struct form *form = &task->form;
+    const int64_t lanes = machine_of(task)->kernels->lanes;
+    const bool planar = form->x.channel != 1;
+    const double rows = blocks * (double)window->strands * (double)window->rows, columns = (double)window->columns;
+    const double move = lt_cpu_move_cycles(task, task->problem.x_type, planar ? form->axis[WIDTH].stride : 1, planar);
+    return rows * (40 + move * (planar ? (double)round_up(window->columns, lanes) : columns)) +
+           lt_cpu_tensor_cycles(task, team, rows * columns * 4 * (double)min64(channels, lanes),
+                                4 * (planar ? columns : (double)channels));
+}
+
+double lt_cpu_store_cycles(const struct task *task, const struct team *team, const struct window *window,
+                           double columns, int64_t filters) {
+    const struct form *form = &task->form;
+    const int64_t phases = form->axis[WIDTH].phases, pixels = window->width * phases;
+    const bool planar = form->y.channel != 1;
+    const double rows = columns / (double)phases * (double)window->height;
+    const double vectors = (double)(planar ? round_up(pixels, machine_of(task)->kernels->lanes) : pixels);
+    return rows * (30 + vectors * lt_cpu_move_cycles(task, task->problem.y_type, 1, planar)) +
+           lt_cpu_tensor_cycles(task, team, (double)task->shape.y_bytes, 4.0 * (double)(planar ? pixels : filters));
 }

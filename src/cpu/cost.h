@@ -2,7 +2,7 @@
 #ifndef LATHE_CPU_COST_H
 #define LATHE_CPU_COST_H
 
-#include "cpu/team.h"
+#include "cpu/window.h"
 
 /* The time of a run whose items add up to `cycles`, with the launch and the idle end of an uneven split. */
 double lt_cpu_seconds(const struct task *task, const struct team *team, double cycles);
@@ -16,10 +16,19 @@ double lt_cpu_tensor_cycles(const struct task *task, const struct team *team, do
 /* One multiply_blocked, with its operands in the first cache. */
 double lt_cpu_blocked_cycles(const struct task *task, int64_t runs, int64_t length, int64_t vectors, int64_t terms);
 
+/* The same on AMX. */
+double lt_cpu_amx_cycles(int64_t length, int64_t vectors, int64_t terms);
+
 /* Arithmetic and the fetching that goes on beside it. */
 double lt_cpu_overlapped(double arithmetic, double fetching);
 
 /* Moving one vector between a tensor and scratch. */
 double lt_cpu_move_cycles(const struct task *task, enum lathe_type type, int64_t step, bool transposing);
+
+/* Loading that many blocks of a window, `channels` at a time; storing that many columns, `filters` at a time. */
+double lt_cpu_load_cycles(const struct task *task, const struct team *team, const struct window *window, double blocks,
+                          int64_t channels);
+double lt_cpu_store_cycles(const struct task *task, const struct team *team, const struct window *window,
+                           double columns, int64_t filters);
 
 #endif

@@ -8,8 +8,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#if defined(__x86_64__)
+static void use(struct machine *machine, uint32_t features, const struct kernels *kernels,
+                multiply_rows_kernel *multiply_quantised) {
+    machine->device.info.features |= features;
+    machine->kernels = kernels;
+    machine->multiply_quantised = multiply_quantised;
+}
+
+#if defined(HAS_X86_KERNELS)
 #include <cpuid.h>
+#include <sys/syscall.h>
 
 struct cpuid {
     uint32_t eax, ebx, ecx, edx;
@@ -30,20 +38,38 @@ static uint32_t saved_state(void) {
     return low;
 }
 
+/* Linux saves the tile registers only for a process that has asked. */
+static bool may_use_tiles(void) {
+#ifdef SYS_arch_prctl
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+#else
+    return false;
+#endif
+}
+
 static void choose_kernels(uint32_t without, struct machine *machine) {
-    enum { SAVES_YMM = 0x6, SAVES_ZMM = 0xe6 };
+    enum { SAVES_YMM = 0x6, SAVES_ZMM = 0xe6, SAVES_TILES = 0x60000, AMX_TILES_OF_BF16 = 1 << 24 | 1 << 22 };
     const struct cpuid extended = cpuid(7, 0);
-    uint32_t *features = &machine->device.info.features;
+    const bool wants_dot = !(without & LATHE_FEATURE_DOT);
     if (without & LATHE_FEATURE_AVX2 || !has_all(saved_state(), SAVES_YMM) || !(extended.ebx & bit_AVX2) ||
         !has_all(cpuid(1, 0).ecx, bit_FMA | bit_F16C))
         return;
-    *features = LATHE_FEATURE_AVX2;
-    machine->kernels = &lt_cpu_kernels_avx2;
     if (without & LATHE_FEATURE_AVX512 || !has_all(saved_state(), SAVES_ZMM) ||
-        !has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
+        !has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)) {
+        use(machine, LATHE_FEATURE_AVX2, &lt_cpu_kernels_avx2, lt_cpu_multiply_quantised_avx2);
+        if (wants_dot && cpuid(7, 1).eax & bit_AVXVNNI)
+            use(machine, LATHE_FEATURE_DOT, &lt_cpu_kernels_avx2, lt_cpu_multiply_quantised_avx2_vnni);
         return;
-    *features |= LATHE_FEATURE_AVX512;
-    machine->kernels = &lt_cpu_kernels_avx512;
+    }
+    use(machine, LATHE_FEATURE_AVX2 | LATHE_FEATURE_AVX512, &lt_cpu_kernels_avx512, lt_cpu_multiply_quantised_avx512);
+    if (wants_dot && extended.ecx & bit_AVX512VNNI)
+        use(machine, LATHE_FEATURE_DOT, &lt_cpu_kernels_avx512, lt_cpu_multiply_quantised_avx512_vnni);
+    if (!(without & LATHE_FEATURE_AMX) && has_all(extended.edx, AMX_TILES_OF_BF16) &&
+        has_all(saved_state(), SAVES_TILES) && may_use_tiles()) {
+        machine->device.info.features |= LATHE_FEATURE_AMX;
+        machine->amx = &lt_cpu_amx_kernels;
+    }
 }
 
 static void name_processor(char *name, size_t size) {
@@ -54,6 +80,18 @@ static void name_processor(char *name, size_t size) {
     while (length && text[length - 1] == ' ') length--;
     (void)snprintf(name, size, "%.*s", (int)length, text);
 }
+
+#elif defined(HAS_ARM_KERNELS)
+#include <sys/auxv.h>
+
+static void choose_kernels(uint32_t without, struct machine *machine) {
+    if (without & LATHE_FEATURE_NEON) return;
+    use(machine, LATHE_FEATURE_NEON, &lt_cpu_kernels_neon, lt_cpu_multiply_quantised_neon);
+    if (!(without & LATHE_FEATURE_DOT) && getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+        use(machine, LATHE_FEATURE_DOT, &lt_cpu_kernels_neon, lt_cpu_multiply_quantised_neon_dot);
+}
+
+static void name_processor(char *name, size_t size) { (void)snprintf(name, size, "64-bit Arm processor"); }
 
 #else
 
@@ -78,7 +116,7 @@ static void size_caches(struct machine *machine) {
 void lt_cpu_describe(const struct lathe_device_options *options, struct machine *machine) {
     struct lathe_device_info *info = &machine->device.info;
     *info = (struct lathe_device_info){.name = "cpu"};
-    machine->kernels = &lt_cpu_kernels_portable;
+    use(machine, 0, &lt_cpu_kernels_portable, lt_cpu_multiply_quantised_portable);
     choose_kernels(options->without, machine);
     size_caches(machine);
     machine->threads = options->threads ? (int64_t)options->threads : omp_get_max_threads();

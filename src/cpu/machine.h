@@ -8,6 +8,8 @@
 struct machine {
     struct lathe_device device;
     const struct kernels *kernels;
+    multiply_rows_kernel *multiply_quantised;
+    const struct amx_kernels *amx; /* or NULL */
     int64_t threads;
     int64_t l1_bytes, l2_bytes; /* of one core */
     int64_t l3_bytes;           /* shared */

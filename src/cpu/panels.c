@@ -21,7 +21,7 @@ struct panels lt_cpu_panels(const struct task *task) {
 
 int64_t lt_cpu_panels_bytes(const struct task *task, const struct panels *panels) {
     const int64_t vectors = saturating_mul(saturating_mul(task->form.groups, panels->columns), panels->terms);
-    return lt_cpu_bias_bytes(task) + min64(vectors, 64 * MAX_ELEMENTS) * panels->lanes * (int64_t)sizeof(float);
+    return lt_cpu_packed_bytes(task, saturating_mul(vectors, panels->lanes));
 }
 
 /* Reads the rows of one column side by side, with the help of room for one more. */

@@ -59,6 +59,7 @@ static lathe_status measure_bandwidth(struct machine *machine, double *best) {
 lathe_status lt_cpu_probe(struct lathe_device *device, struct lathe_ceilings *ceilings) {
     struct machine *machine = (struct machine *)device;
     ceilings->vector_flops = flops_of(machine, machine->kernels->spin, 1 << 22);
+    if (machine->amx) ceilings->matrix_flops = flops_of(machine, machine->amx->spin, 1 << 19);
     ceilings->dispatch_seconds = dispatch_seconds(machine);
     return measure_bandwidth(machine, &ceilings->bytes_per_second);
 }

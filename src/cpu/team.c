@@ -32,6 +32,10 @@ int64_t lt_cpu_bias_bytes(const struct task *task) {
     return round_up((int64_t)task->shape.bias_bytes, BUFFER_ALIGNMENT);
 }
 
+int64_t lt_cpu_packed_bytes(const struct task *task, int64_t floats) {
+    return lt_cpu_bias_bytes(task) + min64(floats, 1024 * MAX_ELEMENTS) * (int64_t)sizeof(float);
+}
+
 void *lt_cpu_pack_bias(const struct task *task, const float *bias, void *packed) {
     memset(packed, 0, lt_cpu_bias_bytes(task));
     if (bias) memcpy(packed, bias, task->shape.bias_bytes);

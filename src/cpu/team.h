@@ -45,6 +45,9 @@ lathe_status lt_cpu_enqueue(struct lathe_stream *stream, const struct lathe_plan
 /* Every packing starts with the bias, and has its weights this many bytes in. */
 int64_t lt_cpu_bias_bytes(const struct task *task);
 
+/* The size of a packing with that many f32 weights. One that would overflow is still too large to allocate. */
+int64_t lt_cpu_packed_bytes(const struct task *task, int64_t floats);
+
 /* Writes that start, and returns where the weights go. */
 void *lt_cpu_pack_bias(const struct task *task, const float *bias, void *packed);
 

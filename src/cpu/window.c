@@ -3,8 +3,6 @@
 #include "base/arith.h"
 #include "base/number.h"
 
-static struct strands strand_for_each_tap(const struct form_axis *axis) { return (struct strands){axis->taps, 1, 1}; }
-
 struct strands lt_cpu_strands(const struct form_axis *axis) {
     const int64_t common = gcd64(axis->stride, axis->dilation), period = axis->stride / common;
     if (period >= axis->taps) return strand_for_each_tap(axis);
@@ -13,32 +11,40 @@ struct strands lt_cpu_strands(const struct form_axis *axis) {
 
 static int64_t strand_length(struct strands strands, int64_t tile) { return tile + (strands.taps - 1) * strands.hop; }
 
+struct window lt_cpu_window_of(const struct strands strands[AXES], int64_t height, int64_t width) {
+    return (struct window){.height = height,
+                           .width = width,
+                           .axis = {strands[DEPTH], strands[HEIGHT], strands[WIDTH]},
+                           .strands = strands[DEPTH].count * strands[HEIGHT].count * strands[WIDTH].count,
+                           .rows = strand_length(strands[HEIGHT], height),
+                           .columns = strand_length(strands[WIDTH], width)};
+}
+
 struct window lt_cpu_window(const struct form *form, int64_t height, int64_t width, bool shared) {
     const int64_t tile[AXES] = {1, height, width};
-    struct window window = {height, width, .strands = 1};
+    struct strands strands[AXES];
     for (int a = 0; a < AXES; a++) {
         const struct form_axis *axis = &form->axis[a];
         const struct strands fewest = lt_cpu_strands(axis);
         const bool smaller = saturating_mul(fewest.count, strand_length(fewest, tile[a])) <= axis->taps * tile[a];
-        window.axis[a] = shared && smaller && a != DEPTH ? fewest : strand_for_each_tap(axis);
-        window.strands *= window.axis[a].count;
+        strands[a] = shared && smaller && a != DEPTH ? fewest : strand_for_each_tap(axis);
     }
-    window.rows = strand_length(window.axis[HEIGHT], height);
-    window.columns = strand_length(window.axis[WIDTH], width);
-    return window;
+    return lt_cpu_window_of(strands, height, width);
 }
 
-int64_t lt_cpu_tap_offset(const struct form *form, const struct window *window, int64_t tap, int64_t strand_pitch,
-                          int64_t row_pitch, int64_t pixel_pitch) {
-    int64_t offset = 0;
-    for (int a = WIDTH; a >= DEPTH && tap; a--) {
+void lt_cpu_list_taps(const struct form *form, const struct window *window, int64_t strand_pitch, int64_t row_pitch,
+                      int64_t pixel_pitch, int32_t *offset) {
+    offset[0] = 0;
+    /* Each axis repeats the list so far, once for each of its further taps. */
+    for (int64_t a = WIDTH, listed = 1; a >= DEPTH; listed *= form->axis[a--].taps) {
         const struct strands *strands = &window->axis[a];
-        const int64_t t = take_digit(&tap, form->axis[a].taps);
-        offset += t % strands->count * strand_pitch +
-                  t / strands->count * strands->hop * (a == WIDTH ? pixel_pitch : row_pitch);
+        const int64_t hop = strands->hop * (a == WIDTH ? pixel_pitch : row_pitch);
+        for (int64_t t = 1; t < form->axis[a].taps; t++) {
+            const int64_t start = t % strands->count * strand_pitch + t / strands->count * hop;
+            for (int64_t i = 0; i < listed; i++) offset[t * listed + i] = (int32_t)(offset[i] + start);
+        }
         strand_pitch *= strands->count;
     }
-    return offset;
 }
 
 int64_t lt_cpu_tile_count(const struct form *form, int64_t height, int64_t width) {
@@ -81,6 +87,15 @@ struct patch lt_cpu_patch(const struct worker *worker, const struct window *wind
                           .channel_stride = form->x.channel,
                           .y = span[HEIGHT],
                           .x = span[WIDTH]};
+}
+
+void lt_cpu_load_window(const struct worker *worker, const struct window *window, const struct place *place,
+                        int64_t channel, int64_t channels, int64_t strand_pitch, const struct blocks *to) {
+    struct blocks blocks = *to;
+    for (int64_t strand = 0; strand < window->strands; strand++, blocks.data += strand_pitch) {
+        const struct patch patch = lt_cpu_patch(worker, window, place, strand, channel, channels);
+        worker->kernels->load_blocked(&patch, &blocks);
+    }
 }
 
 /* What survives cropping of the coordinates at, at + step... */
@@ -153,6 +168,21 @@ int64_t lt_cpu_next_size(int64_t size, int64_t unit, int64_t previous) {
     if (previous >= size) return 0;
     const int64_t units = ceil_div(size, unit), wanted = previous / unit * 3 / 2 + 1;
     return ceil_div(units, max64(units / wanted, 1)) * unit;
+}
+
+bool lt_cpu_next_shape(const struct task *task, int64_t width_unit, int64_t height_unit, int64_t most,
+                       struct shape *shape) {
+    const struct form_axis *axis = task->form.axis;
+    if (saturating_mul(width_unit, height_unit) > most) return false;
+    if (shape->threads) {
+        shape->height = lt_cpu_next_size(axis[HEIGHT].out, height_unit, shape->height);
+        if (shape->height && shape->height * shape->width <= most) return true;
+        shape->height = height_unit;
+        shape->width = lt_cpu_next_size(axis[WIDTH].out, width_unit, shape->width);
+        if (shape->width && shape->height * shape->width <= most) return true;
+    }
+    *shape = (struct shape){lt_cpu_next_threads(task, shape->threads), height_unit, width_unit};
+    return shape->threads > 0;
 }
 
 int64_t lt_cpu_odd_pitch(int64_t floats) {

@@ -14,6 +14,10 @@ struct strands {
     int64_t count, taps, hop; /* `taps` of the fullest strand */
 };
 
+static inline struct strands strand_for_each_tap(const struct form_axis *axis) {
+    return (struct strands){axis->taps, 1, 1};
+}
+
 /* The fewest strands that serve the axis. */
 struct strands lt_cpu_strands(const struct form_axis *axis);
 
@@ -27,9 +31,12 @@ struct window {
 /* Taps share strands if `shared` is set and that makes the window smaller. */
 struct window lt_cpu_window(const struct form *form, int64_t height, int64_t width, bool shared);
 
-/* Where a tap starts, given the pitches at which the window is stored. */
-int64_t lt_cpu_tap_offset(const struct form *form, const struct window *window, int64_t tap, int64_t strand_pitch,
-                          int64_t row_pitch, int64_t pixel_pitch);
+/* A window with the given strands, which must serve the form. */
+struct window lt_cpu_window_of(const struct strands strands[AXES], int64_t height, int64_t width);
+
+/* Writes where each tap starts, given the pitches at which the window is stored. */
+void lt_cpu_list_taps(const struct form *form, const struct window *window, int64_t strand_pitch, int64_t row_pitch,
+                      int64_t pixel_pitch, int32_t *offset);
 
 /* One tile of one image. */
 struct place {
@@ -49,6 +56,10 @@ struct place lt_cpu_place(const struct form *form, int64_t height, int64_t width
 struct patch lt_cpu_patch(const struct worker *worker, const struct window *window, const struct place *place,
                           int64_t strand, int64_t channel, int64_t channels);
 
+/* Loads every strand in the blocked layout. */
+void lt_cpu_load_window(const struct worker *worker, const struct window *window, const struct place *place,
+                        int64_t channel, int64_t channels, int64_t strand_pitch, const struct blocks *to);
+
 /* Stores the blocked sums of `columns` consecutive columns. A column is one phase of one vector of filters; those
  * given must be whole sets of the width's phases. Filters may run on into the groups that follow, up to `filters`. */
 void lt_cpu_store_columns(const struct worker *worker, const struct place *place, int64_t column, int64_t columns,
@@ -61,6 +72,14 @@ void lt_cpu_store_rows(const struct worker *worker, const struct place *place, i
 /* Tile sizes worth trying on an axis of `size`: multiples of `unit` that split it evenly, each about half as large
  * again as the one before. Pass 0 for the first. Returns 0 after the one that covers the axis. */
 int64_t lt_cpu_next_size(int64_t size, int64_t unit, int64_t previous);
+
+struct shape {
+    int64_t threads, height, width;
+};
+
+/* Steps through those sizes on both axes, up to `most` positions, for each thread count. Start from zeros. */
+bool lt_cpu_next_shape(const struct task *task, int64_t width_unit, int64_t height_unit, int64_t most,
+                       struct shape *shape);
 
 /* Rounds up to an odd number of cache lines, so that arrays at this pitch do not compete for the same cache sets. */
 int64_t lt_cpu_odd_pitch(int64_t floats);

@@ -100,6 +100,68 @@ struct planar_product {
 
 typedef void multiply_planar_kernel(const struct planar_product *product);
 
+/* sums[pixel][lane] = x[offset[s] + pixel * lanes + lane] * w[s][lane], over segments s: no lane meets another. */
+typedef void multiply_depthwise_kernel(const struct blocked_product *product);
+
+/* ---- Winograd's transforms, along one axis ---- */
+
+enum { MAX_POINTS = 12, MAX_PAIRS = (MAX_POINTS - 1) / 2 };
+
+/* The points are pairs +root, -root; then infinity; then, if their number is even, zero. */
+struct transform {
+    int64_t points, outputs;
+    float all[MAX_PAIRS]; /* the product of z - root^2 over the pairs, lowest power first, less its top 1 */
+    float others[MAX_PAIRS][MAX_PAIRS]; /* likewise, over all pairs but one */
+    float power[MAX_POINTS][MAX_PAIRS]; /* of the roots */
+};
+
+/* Three nested loops, the innermost first, around a transform of vectors that are `step` apart. */
+struct sweep {
+    int64_t count[3];
+    struct side {
+        float *data;
+        int64_t step, pitch[3];
+    } from, to;
+};
+
+typedef void transform_kernel(const struct transform *transform, const struct sweep *sweep);
+
+/* ---- Products that stream the weights past a few rows of x ---- */
+
+/* sums[row][lane] = x[row] . w[lane], for up to a vector of filters. */
+struct row_product {
+    enum lathe_type type; /* of w */
+    const void *x, *w;
+    int64_t rows, k, filters;
+    float *sums;
+};
+
+/* For multiply_rows, x is f32 with each row padded by zeros to whole vectors, and w is as the caller has it. For
+ * multiply_quantised, they are what `quantise` and `repack` make. */
+typedef void multiply_rows_kernel(const struct row_product *product);
+
+enum { ROUNDED_BLOCK_BYTES = 48 }; /* what 32 values of x take when quantised */
+
+/* Rounds `rows` rows of k values of x to eight bits, for weights of type `w_type`. */
+typedef void quantise_kernel(const void *x, enum lathe_type x_type, int64_t rows, int64_t k, enum lathe_type w_type,
+                             void *to);
+
+/* Interleaves up to a vector of rows of a quantised matrix, and pads them with zeros. No padding row's sum is kept. */
+struct quant_matrix;
+typedef void repack_kernel(const struct quant_matrix *matrix, int64_t row, int64_t rows, void *to);
+
+/* What each row takes when repacked. */
+static inline int64_t repacked_row_bytes(enum lathe_type type, int64_t k) {
+    switch (type) {
+    case LATHE_Q4_0: return k / 32 * 18;
+    case LATHE_Q5_0: return k / 32 * 22;
+    case LATHE_Q8_0: return k / 32 * 34;
+    case LATHE_Q4_K: return k / 256 * 148;
+    case LATHE_Q6_K: return k / 256 * 210;
+    default: return k / 32 * 20;
+    }
+}
+
 /* ---- Ceilings ---- */
 
 /* Does nothing but multiply and add, and returns how many operations that was. */
@@ -117,10 +179,35 @@ struct kernels {
     store_planar_kernel *store_planar;
     multiply_blocked_kernel *multiply_blocked;
     multiply_planar_kernel *multiply_planar;
+    multiply_depthwise_kernel *multiply_depthwise;
+    multiply_rows_kernel *multiply_rows;
+    transform_kernel *transform_input, *transform_output;
+    quantise_kernel *quantise;
+    repack_kernel *repack;
     spin_kernel *spin;
     read_kernel *read;
 };
 
+/* The one kernel that has builds for integer dot products as well, so it is chosen apart from the table. */
+multiply_rows_kernel lt_cpu_multiply_quantised_portable, lt_cpu_multiply_quantised_avx2,
+    lt_cpu_multiply_quantised_avx2_vnni, lt_cpu_multiply_quantised_avx512, lt_cpu_multiply_quantised_avx512_vnni,
+    lt_cpu_multiply_quantised_neon, lt_cpu_multiply_quantised_neon_dot;
+
 extern const struct kernels lt_cpu_kernels_portable, lt_cpu_kernels_avx2, lt_cpu_kernels_avx512, lt_cpu_kernels_neon;
+
+/* ---- AMX ---- */
+
+enum { AMX_ROWS = 16 };
+
+struct amx_kernels {
+    /* Turns two arrays of f32 into the high and the low bf16 parts of both, in place: each word of `first` ends up
+     * with the two high parts, and each word of `second` with the two low ones. */
+    void (*split)(float *first, float *second, int64_t floats);
+    /* Takes pairs of full segments that have been split, and one run, whose length it rounds up to AMX_ROWS. */
+    multiply_blocked_kernel *multiply;
+    spin_kernel *spin;
+};
+
+extern const struct amx_kernels lt_cpu_amx_kernels;
 
 #endif

@@ -1,5 +1,5 @@
-/* The two matrix products that all dense solvers spend their time in. Each keeps a tile of sums in registers, and adds
- * to it the outer product of a few broadcast values and a few vectors. */
+/* The products that convolutions and matmuls spend their time in. Each keeps a tile of sums in registers; the dense
+ * ones add to it the outer product of a few broadcast values and a few vectors. */
 #include "cpu/kernels/simd.h"
 
 enum {
@@ -98,6 +98,32 @@ void KERNEL(multiply_blocked)(const struct blocked_product *product) {
 #undef BODY
         chunk.accumulate = true;
     }
+}
+
+/* ---- Depthwise ---- */
+
+INLINE void depthwise_tile(const struct blocked_product *p, int rows, const float *x, float *sums) {
+    struct tile tile;
+    tile_start(&tile, rows, 1, false, sums, LANES, 0);
+    for (int64_t s = 0; s < p->segments; s++) {
+        const vec w = load(p->w + s * LANES);
+        const float *pixels = x + p->offset[s];
+        UNROLLED for (int r = 0; r < rows; r++, pixels += LANES) tile.sum[r] += load(pixels) * w;
+    }
+    tile_end(&tile, rows, 1, sums, LANES, 0);
+}
+
+void KERNEL(multiply_depthwise)(const struct blocked_product *product) {
+    const struct blocked_product p = *product;
+    const int64_t tiles = ceil_div(p.length, MAX_ROWS), height = p.length / tiles, taller = p.length % tiles;
+    for (int64_t run = 0; run < p.runs; run++)
+        for (int64_t t = 0, at = 0; t < tiles; t++) {
+            const int64_t rows = height + (t < taller);
+#define BODY(n) depthwise_tile(&p, n, p.x + run * p.x_run_pitch + at, p.sums + run * p.sum_run_pitch + at)
+            WITH_CONSTANT(rows, MAX_ROWS, BODY)
+#undef BODY
+            at += rows * LANES;
+        }
 }
 
 /* ---- Planar ---- */

@@ -52,7 +52,7 @@ typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
 typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
-typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 
 /* Lane i is lane index(i) of a followed by b. */
 #ifdef __clang__
@@ -71,6 +71,22 @@ INLINE void store(float *to, vec value) { *(unaligned_vec *)to = value; }
 INLINE vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
 INLINE vec magnitude(vec value) { return (vec)((ivec)value & INT32_MAX); }
 INLINE vec to_floats(ivec value) { return __builtin_convertvector(value, vec); }
+
+#define SWAPPED_1(i) ((i) ^ 1)
+#define SWAPPED_2(i) ((i) ^ 2)
+#define SWAPPED_4(i) (((i) ^ 4) % LANES)
+#define SWAPPED_8(i) (((i) ^ 8) % LANES)
+
+/* Leaves in every lane of `value` what `combine` makes of all of them. */
+#define ACROSS_LANES(value, combine)                                                                                   \
+    do {                                                                                                               \
+        if (LANES > 8) (value) = combine(value, SHUFFLE(value, value, SWAPPED_8));                                     \
+        if (LANES > 4) (value) = combine(value, SHUFFLE(value, value, SWAPPED_4));                                     \
+        (value) = combine(value, SHUFFLE(value, value, SWAPPED_2));                                                    \
+        (value) = combine(value, SHUFFLE(value, value, SWAPPED_1));                                                    \
+    } while (0)
+
+INLINE vec add(vec a, vec b) { return a + b; }
 
 /* Keeps a loaded value in a register. Compilers would load it again for each use, and loads are the scarcer unit. */
 INLINE vec pinned(vec value) {
@@ -111,21 +127,27 @@ INLINE void store_first(float *to, vec value, int64_t count) {
 #endif
 }
 
+INLINE uvec zero_extend(halves bits) {
+#if defined(__AVX512F__)
+    return (uvec)_mm512_cvtepu16_epi32((__m256i)bits);
+#elif defined(__AVX2__)
+    return (uvec)_mm256_cvtepu16_epi32((__m128i)bits);
+#else
+    return __builtin_convertvector(bits, uvec);
+#endif
+}
+
 /* From f16 or bf16. */
 INLINE vec widen(enum lathe_type type, halves bits) {
+    if (type == LATHE_BF16) return (vec)(zero_extend(bits) << 16);
 #if defined(__AVX512F__)
-    return type == LATHE_F16 ? (vec)_mm512_cvtph_ps((__m256i)bits)
-                             : (vec)((uvec)_mm512_cvtepu16_epi32((__m256i)bits) << 16);
+    return _mm512_cvtph_ps((__m256i)bits);
 #elif defined(__AVX2__)
-    return type == LATHE_F16 ? (vec)_mm256_cvtph_ps((__m128i)bits)
-                             : (vec)((uvec)_mm256_cvtepu16_epi32((__m128i)bits) << 16);
-#else
-    if (type == LATHE_BF16) return (vec)(__builtin_convertvector(bits, uvec) << 16);
-#if defined(USE_NEON)
+    return _mm256_cvtph_ps((__m128i)bits);
+#elif defined(USE_NEON)
     return vcvt_f32_f16(vreinterpret_f16_u16(bits));
 #else
     return (vec){f16_to_f32(bits[0]), f16_to_f32(bits[1]), f16_to_f32(bits[2]), f16_to_f32(bits[3])};
-#endif
 #endif
 }
 
@@ -233,6 +255,11 @@ store_blocked_kernel KERNEL(store_blocked);
 store_planar_kernel KERNEL(store_planar);
 multiply_blocked_kernel KERNEL(multiply_blocked);
 multiply_planar_kernel KERNEL(multiply_planar);
+multiply_depthwise_kernel KERNEL(multiply_depthwise);
+multiply_rows_kernel KERNEL(multiply_rows);
+transform_kernel KERNEL(transform_input), KERNEL(transform_output);
+quantise_kernel KERNEL(quantise);
+repack_kernel KERNEL(repack);
 spin_kernel KERNEL(spin);
 read_kernel KERNEL(read);
 

@@ -9,6 +9,12 @@ const struct kernels KERNEL(kernels) = {
     .store_planar = KERNEL(store_planar),
     .multiply_blocked = KERNEL(multiply_blocked),
     .multiply_planar = KERNEL(multiply_planar),
+    .multiply_depthwise = KERNEL(multiply_depthwise),
+    .multiply_rows = KERNEL(multiply_rows),
+    .transform_input = KERNEL(transform_input),
+    .transform_output = KERNEL(transform_output),
+    .quantise = KERNEL(quantise),
+    .repack = KERNEL(repack),
     .spin = KERNEL(spin),
     .read = KERNEL(read),
 };

@@ -12,7 +12,7 @@
 
 struct blocked {
     struct job job;
-    enum blocked_method method;
+    unsigned method;
     struct panels panels;    /* the terms are [tap][block][channel] */
     struct window window;    /* stored as [block][strand][y][x][lane] */
     int64_t columns, splits; /* of one item; items of one tile */
@@ -25,9 +25,13 @@ _Static_assert(sizeof(struct blocked) <= LOWERING_STATE_BYTES, "the state has ou
 
 /* ---- Weights ---- */
 
-static struct panels panels_of(const struct task *task, enum blocked_method method) {
+static struct panels panels_of(const struct task *task, unsigned method) {
     struct panels panels = lt_cpu_panels(task);
-    if (method == BLOCKED_VERBATIM) panels.depth = min64(panels.lanes, task->form.channels);
+    if (method & BLOCKED_VERBATIM) panels.depth = min64(panels.lanes, task->form.channels);
+    if (method & BLOCKED_AMX) {
+        panels.depth = panels.lanes;
+        panels.blocks = round_up(panels.blocks, 2);
+    }
     panels.terms = task->form.taps * panels.blocks * panels.depth;
     return panels;
 }
@@ -49,11 +53,25 @@ static void arrange(const void *context, const float *row, float *terms, int64_t
         }
 }
 
+static void split_panel(const struct machine *machine, float *panel, int64_t segments, int64_t vectors) {
+    const int64_t segment = machine->kernels->lanes * vectors * machine->kernels->lanes;
+    for (int64_t s = 0; s < segments; s += 2)
+        machine->amx->split(panel + s * segment, panel + (s + 1) * segment, segment);
+}
+
 static lathe_status pack(const struct task *task, const struct packing *packing, const void *w, const float *bias,
                          void *packed) {
-    (void)packing;
-    const struct arrangement a = {&task->form, panels_of(task, BLOCKED_PACKED)};
-    return lt_cpu_pack_panels(task, &a.panels, arrange, &a, w, lt_cpu_pack_bias(task, bias, packed));
+    const unsigned method = packing->parameter[0];
+    const struct arrangement a = {&task->form, panels_of(task, method)};
+    const struct panels *panels = &a.panels;
+    float *weights = lt_cpu_pack_bias(task, bias, packed);
+    TRY(lt_cpu_pack_panels(task, panels, arrange, &a, w, weights));
+    if (method & BLOCKED_AMX)
+        for (int64_t group = 0; group < task->form.groups; group++)
+            for (int64_t column = 0; column < panels->columns; column += panels->width)
+                split_panel(machine_of(task), weights + panel_start(panels, group, column),
+                            panels->terms / panels->depth, min64(panels->width, panels->columns - column));
+    return lt_ok();
 }
 
 /* Makes the part of a panel that starts at `term`, from a matmul's own w. */
@@ -87,22 +105,23 @@ static void make_panel(const struct worker *worker, int64_t group, int64_t colum
 static void load_window(const struct worker *worker, const struct place *place, int64_t block, int64_t blocks) {
     const struct blocked *b = worker->state;
     const int64_t depth = b->panels.depth, channels = worker->task->form.channels - block * depth;
-    for (int64_t strand = 0; strand < b->window.strands; strand++) {
-        const struct patch patch = lt_cpu_patch(worker, &b->window, place, strand, block * depth, channels);
-        float *to = worker->scratch + b->window_at + strand * b->strand_pitch;
-        worker->kernels->load_blocked(&patch, &(struct blocks){to, blocks, depth, b->block_pitch, b->panels.lanes});
-    }
+    lt_cpu_load_window(
+        worker, &b->window, place, block * depth, channels, b->strand_pitch,
+        &(struct blocks){worker->scratch + b->window_at, blocks, depth, b->block_pitch, b->panels.lanes});
+    if (!(b->method & BLOCKED_AMX)) return;
+    for (float *pair = worker->scratch + b->window_at; blocks > 0; blocks -= 2, pair += 2 * b->block_pitch)
+        machine_of(worker->task)->amx->split(pair, pair + b->block_pitch, b->window.strands * b->strand_pitch);
 }
 
 static void list_offsets(const struct worker *worker, int32_t *offset) {
     const struct blocked *b = worker->state;
     const struct form *form = &worker->task->form;
     const int64_t lanes = b->panels.lanes;
-    for (int64_t tap = 0; tap < form->taps; tap++) {
-        const int64_t start =
-            lt_cpu_tap_offset(form, &b->window, tap, b->strand_pitch, b->window.columns * lanes, lanes);
-        for (int64_t block = 0; block < b->blocks; block++) *offset++ = (int32_t)(start + block * b->block_pitch);
-    }
+    lt_cpu_list_taps(form, &b->window, b->strand_pitch, b->window.columns * lanes, lanes, offset);
+    /* From the end, since the list grows in place. */
+    for (int64_t tap = form->taps - 1; tap >= 0; tap--)
+        for (int64_t block = b->blocks - 1; block >= 0; block--)
+            offset[tap * b->blocks + block] = (int32_t)(offset[tap] + block * b->block_pitch);
 }
 
 static void multiply_then_scatter(const struct worker *worker, const struct place *place, int64_t column,
@@ -137,14 +156,15 @@ static void multiply_panel(const struct worker *worker, const struct place *plac
                            float *sums) {
     const struct blocked *b = worker->state;
     const struct panels *panels = &b->panels;
-    const bool gapless = place->width == b->window.columns;
+    /* AMX wants long runs, and so computes the gaps between rows as well. */
+    const bool amx = b->method & BLOCKED_AMX, one_run = amx || place->width == b->window.columns;
     struct blocked_product product = {
         .x = worker->scratch + b->window_at,
         .offset = (const int32_t *)(worker->scratch + b->offsets_at),
         .segments = worker->task->form.taps * min64(b->blocks, panels->blocks - block),
         .depth = panels->depth,
-        .runs = gapless ? 1 : place->height,
-        .length = gapless ? place->height * place->width : place->width,
+        .runs = one_run ? 1 : place->height,
+        .length = place->width + (one_run ? (place->height - 1) * b->window.columns : 0),
         .x_run_pitch = b->window.columns * panels->lanes,
         .sum_run_pitch = b->sum_row_pitch,
         .sums = sums,
@@ -153,17 +173,19 @@ static void multiply_panel(const struct worker *worker, const struct place *plac
         .accumulate = block > 0,
     };
     const int64_t term = block * panels->depth;
-    if (b->method == BLOCKED_VERBATIM) {
+    if (b->method & BLOCKED_VERBATIM) {
         make_panel(worker, place->group, column, term, &product, worker->scratch + b->extra_at);
+        if (amx)
+            split_panel(machine_of(worker->task), worker->scratch + b->extra_at, product.segments, product.vectors);
         product.w = worker->scratch + b->extra_at;
     } else {
         product.w = (const float *)worker->w + panel_start(panels, place->group, column) +
                     term * product.vectors * panels->lanes;
     }
-    if (b->method == BLOCKED_COL2IM)
+    if (b->method & BLOCKED_COL2IM)
         multiply_then_scatter(worker, place, column, &product);
     else
-        worker->kernels->multiply_blocked(&product);
+        (amx ? machine_of(worker->task)->amx->multiply : worker->kernels->multiply_blocked)(&product);
 }
 
 static void run(const struct worker *worker, int64_t item) {
@@ -192,7 +214,7 @@ static void run(const struct worker *worker, int64_t item) {
 
 /* ---- Planning ---- */
 
-static struct blocked lay_out(const struct task *task, enum blocked_method method, const int32_t *knob) {
+static struct blocked lay_out(const struct task *task, unsigned method, const int32_t *knob) {
     const struct form *form = &task->form;
     struct blocked b = {.job = {{knob[KNOB_THREADS]}, run},
                         .method = method,
@@ -201,19 +223,20 @@ static struct blocked lay_out(const struct task *task, enum blocked_method metho
     const int64_t lanes = b.panels.lanes;
     b.columns = knob[KNOB_FILTERS] / lanes;
     b.splits = ceil_div(b.panels.columns, b.columns);
-    b.blocks = min64(ceil_div(knob[KNOB_CHANNELS], b.panels.depth), b.panels.blocks);
+    b.blocks = min64(round_up(ceil_div(knob[KNOB_CHANNELS], b.panels.depth), 2), b.panels.blocks);
     b.strand_pitch = lt_cpu_odd_pitch(saturating_mul(b.window.rows, b.window.columns * lanes));
     b.block_pitch = lt_cpu_odd_pitch(saturating_mul(b.window.strands, b.strand_pitch));
-    b.sum_row_pitch = b.window.width * lanes;
-    b.column_pitch = lt_cpu_odd_pitch(b.window.height * b.sum_row_pitch);
+    const int64_t overhang = method & BLOCKED_AMX ? AMX_ROWS * lanes : 0;
+    b.sum_row_pitch = (method & BLOCKED_AMX ? b.window.columns : b.window.width) * lanes;
+    b.column_pitch = lt_cpu_odd_pitch(b.window.height * b.sum_row_pitch + overhang);
 
     struct team *team = &b.job.team;
     team->items = form->groups * lt_cpu_tile_count(form, b.window.height, b.window.width) * b.splits;
     b.offsets_at = lt_cpu_reserve(team, form->taps * b.blocks);
-    b.window_at = lt_cpu_reserve(team, b.blocks * b.block_pitch);
+    b.window_at = lt_cpu_reserve(team, b.blocks * b.block_pitch + overhang);
     b.sums_at = lt_cpu_reserve(team, (b.blocks == b.panels.blocks ? b.panels.slab : b.columns) * b.column_pitch);
-    if (method == BLOCKED_VERBATIM) b.extra_at = lt_cpu_reserve(team, b.blocks * lanes * b.panels.width * lanes);
-    if (method == BLOCKED_COL2IM) b.extra_at = lt_cpu_reserve(team, b.panels.width * b.strand_pitch);
+    if (method & BLOCKED_VERBATIM) b.extra_at = lt_cpu_reserve(team, b.blocks * lanes * b.panels.width * lanes);
+    if (method & BLOCKED_COL2IM) b.extra_at = lt_cpu_reserve(team, b.panels.width * b.strand_pitch);
     return b;
 }
 
@@ -226,51 +249,44 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
     const int64_t width = min64(panels->width, panels->columns);
     const double count = (double)panels->columns / (double)width, positions = (double)(window->height * window->width);
     const double passes = (double)ceil_div(panels->blocks, b->blocks), own = 4.0 * (double)team->floats;
-    const bool planar = form->x.channel != 1, one_pass = b->blocks == panels->blocks;
+    const bool one_pass = b->blocks == panels->blocks;
 
     const double loads = one_pass ? fmin((double)team->items, tiles + (double)team->threads - 1) : (double)team->items;
-    const double row = (double)(planar ? round_up(window->columns, panels->lanes) : window->columns);
-    const double loaded = loads * (double)panels->blocks * (double)(window->strands * window->rows) * row;
-    const double x_run = 4.0 * (double)(planar ? window->columns : b->blocks * panels->depth);
     const double load =
-        loaded * lt_cpu_move_cycles(task, task->problem.x_type, planar ? form->axis[WIDTH].stride : 1, planar) +
-        lt_cpu_tensor_cycles(task, team, loaded * 4 * (double)panels->depth, x_run);
+        lt_cpu_load_cycles(task, team, window, loads * (double)panels->blocks, b->blocks * panels->depth);
 
     const bool gapless = window->width == window->columns;
     double panel =
         lt_cpu_blocked_cycles(task, gapless ? 1 : window->height,
                               gapless ? window->height * window->width : window->width, width, panels->terms);
-    if (b->method == BLOCKED_COL2IM)
+    if (b->method & BLOCKED_COL2IM)
         panel = (double)form->taps *
                 (lt_cpu_blocked_cycles(task, 1, window->rows * window->columns, width, panels->terms / form->taps) +
                  (double)width * (100 + positions * (double)panels->lanes / 2));
+    if (b->method & BLOCKED_AMX)
+        panel = lt_cpu_amx_cycles((window->height - 1) * window->columns + window->width, width, panels->terms);
     const double weights = (double)panels->terms * (double)width * vector;
     const double all_weights = weights * count;
     const double sums = positions * (double)width * vector;
     const double fetch = lt_cpu_fetch_cycles(task, team, weights, all_weights + own) +
                          lt_cpu_fetch_cycles(task, team, (double)panels->blocks * (double)b->block_pitch * 4, own) +
                          lt_cpu_fetch_cycles(task, team, 2 * (passes - 1) * sums, own);
-    if (b->method == BLOCKED_VERBATIM)
+    if (b->method & BLOCKED_VERBATIM)
         panel += weights / vector *
                  (type_is_quantised(task->problem.w_type) ? vector
                                                           : lt_cpu_move_cycles(task, task->problem.w_type, 1, true));
 
-    const int64_t pixels = window->width * form->axis[WIDTH].phases;
-    const double stored = tiles * (double)panels->columns * positions;
-    const double store = stored * lt_cpu_move_cycles(task, task->problem.y_type, 1, planar) *
-                             (planar ? (double)round_up(pixels, panels->lanes) / (double)pixels : 1) +
-                         lt_cpu_tensor_cycles(task, team, (double)task->shape.y_bytes,
-                                              planar ? 4.0 * (double)pixels : (double)width * vector);
+    const double store =
+        lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, width * panels->lanes);
     return load + tiles * count * (lt_cpu_overlapped(panel, fetch) + 100 * passes) + store;
 }
 
 /* Offers one tile with each way to split the filters and the channels. */
-static void offer_tile(const struct task *task, enum blocked_method method, struct offer *offer,
-                       struct offers *offers) {
+static void offer_tile(const struct task *task, unsigned method, struct offer *offer, struct offers *offers) {
     enum { FEWEST_CHANNELS = 128, MOST_CHANNELS = 1024, MOST_FILTERS = 1 << 20 };
     const struct form *form = &task->form;
     const struct panels panels = panels_of(task, method);
-    const bool divisible = form->taps == 1 && method != BLOCKED_COL2IM;
+    const bool divisible = form->taps == 1 && !(method & BLOCKED_COL2IM);
     for (int64_t columns = 0; (columns = lt_cpu_next_size(panels.columns, panels.slab, columns));) {
         if (columns * panels.lanes > max64(MOST_FILTERS, min64(panels.slab * panels.lanes, INT32_MAX))) break;
         offer->knob[KNOB_FILTERS] = (int32_t)(columns * panels.lanes);
@@ -287,25 +303,23 @@ static void offer_tile(const struct task *task, enum blocked_method method, stru
     }
 }
 
-void lt_cpu_offer_blocked(const struct task *task, enum blocked_method method, int32_t variant, struct offers *offers) {
+void lt_cpu_offer_blocked(const struct task *task, unsigned method, int32_t variant, struct offers *offers) {
     enum { MOST_POSITIONS = 1024 };
     const struct form_axis *axis = task->form.axis;
     const struct panels panels = panels_of(task, method);
-    struct offer offer = {.knob[KNOB_VARIANT] = variant, .packing = {pack, lt_cpu_panels_bytes(task, &panels)}};
-    if (method == BLOCKED_VERBATIM) offer.packing = lt_cpu_verbatim(task);
-    const int64_t unit = min64(axis[WIDTH].out, task->form.x.channel == 1 ? PLANAR_ROWS : panels.lanes);
-    for (int64_t threads = 0; (threads = lt_cpu_next_threads(task, threads));)
-        for (int64_t width = 0; (width = lt_cpu_next_size(axis[WIDTH].out, unit, width)) && width <= MOST_POSITIONS;)
-            for (int64_t height = 0;
-                 (height = lt_cpu_next_size(axis[HEIGHT].out, 1, height)) && height * width <= MOST_POSITIONS;) {
-                offer.knob[KNOB_THREADS] = (int32_t)threads;
-                offer.knob[KNOB_HEIGHT] = (int32_t)height;
-                offer.knob[KNOB_WIDTH] = (int32_t)min64(width, axis[WIDTH].out);
-                offer_tile(task, method, &offer, offers);
-            }
+    struct offer offer = {.knob[KNOB_VARIANT] = variant,
+                          .packing = {pack, lt_cpu_panels_bytes(task, &panels), {(int32_t)(method & BLOCKED_AMX)}}};
+    if (method & BLOCKED_VERBATIM) offer.packing = lt_cpu_verbatim(task);
+    const int64_t unit =
+        min64(axis[WIDTH].out, task->form.x.channel == 1 && !(method & BLOCKED_AMX) ? PLANAR_ROWS : panels.lanes);
+    for (struct shape shape = {0}; lt_cpu_next_shape(task, unit, 1, MOST_POSITIONS, &shape);) {
+        set_shape(&offer, &shape);
+        offer.knob[KNOB_WIDTH] = (int32_t)min64(shape.width, axis[WIDTH].out);
+        offer_tile(task, method, &offer, offers);
+    }
 }
 
-lathe_status lt_cpu_prepare_blocked(struct lathe_plan *plan, enum blocked_method method) {
+lathe_status lt_cpu_prepare_blocked(struct lathe_plan *plan, unsigned method) {
     *(struct blocked *)plan->state = lay_out(&plan->task, method, plan->offer.knob);
     return lt_ok();
 }

@@ -15,19 +15,26 @@ enum {
 
 #define TILE_KNOBS "threads", "height", "width", "filters", "channels"
 
+static inline void set_shape(struct offer *offer, const struct shape *shape) {
+    offer->knob[KNOB_THREADS] = (int32_t)shape->threads;
+    offer->knob[KNOB_HEIGHT] = (int32_t)shape->height;
+    offer->knob[KNOB_WIDTH] = (int32_t)shape->width;
+}
+
 /* Enough for either. */
 enum { LOWERING_STATE_BYTES = 512 };
 
 /* A vector holds filters: for layers that have many. */
 enum blocked_method {
-    BLOCKED_PACKED,
-    BLOCKED_VERBATIM, /* a matmul's w is turned into panels as it is used */
-    BLOCKED_COL2IM,   /* each tap is multiplied by the whole window, and then added where it belongs */
+    BLOCKED_PACKED = 0,
+    BLOCKED_VERBATIM = 1 << 0, /* a matmul's w is turned into panels as it is used */
+    BLOCKED_COL2IM = 1 << 1,   /* each tap is multiplied by the whole window, and then added where it belongs */
+    BLOCKED_AMX = 1 << 2,      /* both operands are split into two bf16 parts, for three products on the tile unit */
 };
 
 /* `variant` is what the offers get for KNOB_VARIANT. */
-void lt_cpu_offer_blocked(const struct task *task, enum blocked_method method, int32_t variant, struct offers *offers);
-lathe_status lt_cpu_prepare_blocked(struct lathe_plan *plan, enum blocked_method method);
+void lt_cpu_offer_blocked(const struct task *task, unsigned method, int32_t variant, struct offers *offers);
+lathe_status lt_cpu_prepare_blocked(struct lathe_plan *plan, unsigned method);
 
 /* A vector holds pixels: for few filters or few channels, and where transposing would cost more than it gains.
  * Unless taps are `shared`, this is im2col. */

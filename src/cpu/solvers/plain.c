@@ -35,10 +35,24 @@ const struct solver lt_cpu_col2im = {.name = "col2im",
                                      .prepare = prepare_col2im,
                                      PLAIN_SOLVER};
 
+static const char *offer_pointwise(const struct task *task, struct offers *offers) {
+    lt_cpu_offer_planar(task, true, 0, offers);
+    return NULL;
+}
+
+static lathe_status prepare_pointwise(struct lathe_plan *plan) { return lt_cpu_prepare_planar(plan, true); }
+
+const struct solver lt_cpu_pointwise = {.name = "pointwise",
+                                        .families = FAMILY_POINTWISE,
+                                        .knobs = {TILE_KNOBS},
+                                        .offer = offer_pointwise,
+                                        .prepare = prepare_pointwise,
+                                        PLAIN_SOLVER};
+
 static const char *offer_direct(const struct task *task, struct offers *offers) {
     if (objection_to_holes(task)) return objection_to_holes(task);
     if (task->family != FAMILY_DEPTHWISE) lt_cpu_offer_blocked(task, BLOCKED_PACKED, false, offers);
-    lt_cpu_offer_planar(task, true, true, offers);
+    if (task->family != FAMILY_POINTWISE) lt_cpu_offer_planar(task, true, true, offers);
     return NULL;
 }
 
@@ -54,12 +68,16 @@ const struct solver lt_cpu_direct = {.name = "direct",
                                      .prepare = prepare_direct,
                                      PLAIN_SOLVER};
 
+/* A matmul's narrow weights stay narrow: as f32 they would slow down the mat-vecs that share them. */
+static void offer_panels(const struct task *task, unsigned method, struct offers *offers) {
+    const struct lathe_problem *p = &task->problem;
+    if (p->op != LATHE_MATMUL || (p->packed && p->w_type == LATHE_F32))
+        lt_cpu_offer_blocked(task, method, false, offers);
+    if (p->op == LATHE_MATMUL) lt_cpu_offer_blocked(task, method | BLOCKED_VERBATIM, true, offers);
+}
+
 static const char *offer_matmul(const struct task *task, struct offers *offers) {
-    /* Narrower weights stay narrow: as f32 they would slow down the mat-vecs that share them. */
-    if (task->problem.packed && task->problem.w_type == LATHE_F32)
-        lt_cpu_offer_blocked(task, BLOCKED_PACKED, false, offers);
-    else
-        lt_cpu_offer_blocked(task, BLOCKED_VERBATIM, true, offers);
+    offer_panels(task, BLOCKED_PACKED, offers);
     return NULL;
 }
 
@@ -74,3 +92,21 @@ const struct solver lt_cpu_matmul = {.name = "matmul",
                                      .offer = offer_matmul,
                                      .prepare = prepare_matmul,
                                      PLAIN_SOLVER};
+
+static const char *offer_amx(const struct task *task, struct offers *offers) {
+    if (!machine_of(task)->amx) return "needs the feature amx";
+    if (task->problem.precision == LATHE_EXACT) return "keeps 16 bits of each operand, too few for precision=exact";
+    offer_panels(task, BLOCKED_AMX, offers);
+    return NULL;
+}
+
+static lathe_status prepare_amx(struct lathe_plan *plan) {
+    return lt_cpu_prepare_blocked(plan, plan->offer.knob[KNOB_VARIANT] ? BLOCKED_VERBATIM | BLOCKED_AMX : BLOCKED_AMX);
+}
+
+const struct solver lt_cpu_amx = {.name = "amx",
+                                  .families = FAMILY_DENSE | FAMILY_POINTWISE | FAMILY_TRANSPOSED | FAMILY_MATMUL,
+                                  .knobs = {TILE_KNOBS, "verbatim"},
+                                  .offer = offer_amx,
+                                  .prepare = prepare_amx,
+                                  PLAIN_SOLVER};

@@ -52,8 +52,7 @@ static void list_offsets(const struct worker *worker) {
     const struct form *form = &worker->task->form;
     int32_t *offset = (int32_t *)(worker->scratch + p->offsets_at),
             *start = (int32_t *)(worker->scratch + p->starts_at);
-    for (int64_t tap = 0; tap < form->taps; tap++)
-        offset[tap] = (int32_t)lt_cpu_tap_offset(form, &p->window, tap, p->strand_pitch, p->row_pitch, 1);
+    lt_cpu_list_taps(form, &p->window, p->strand_pitch, p->row_pitch, 1, offset);
     for (int64_t t = form->taps; t < p->channels * form->taps; t++)
         offset[t] = (int32_t)(offset[t - form->taps] + p->channel_pitch);
     for (int64_t y = 0; y < p->window.height; y++)
@@ -208,18 +207,11 @@ void lt_cpu_offer_planar(const struct task *task, bool shared, int32_t variant, 
     const struct form *form = &task->form;
     const int64_t lanes = machine_of(task)->kernels->lanes;
     const int64_t floats = saturating_mul(saturating_mul(form->groups, form->rows), form->channels * form->taps);
-    struct offer offer = {.knob[KNOB_VARIANT] = variant,
-                          .packing = {pack, lt_cpu_bias_bytes(task) + min64(floats, 64 * MAX_ELEMENTS) * 4}};
-    for (int64_t threads = 0; (threads = lt_cpu_next_threads(task, threads));)
-        for (int64_t width = 0;
-             (width = lt_cpu_next_size(form->axis[WIDTH].out, lanes, width)) && width <= MOST_POSITIONS;)
-            for (int64_t height = 0;
-                 (height = lt_cpu_next_size(form->axis[HEIGHT].out, 1, height)) && height * width <= MOST_POSITIONS;) {
-                offer.knob[KNOB_THREADS] = (int32_t)threads;
-                offer.knob[KNOB_HEIGHT] = (int32_t)height;
-                offer.knob[KNOB_WIDTH] = (int32_t)width;
-                offer_tile(task, shared, &offer, offers);
-            }
+    struct offer offer = {.knob[KNOB_VARIANT] = variant, .packing = {pack, lt_cpu_packed_bytes(task, floats)}};
+    for (struct shape shape = {0}; lt_cpu_next_shape(task, lanes, 1, MOST_POSITIONS, &shape);) {
+        set_shape(&offer, &shape);
+        offer_tile(task, shared, &offer, offers);
+    }
 }
 
 lathe_status lt_cpu_prepare_planar(struct lathe_plan *plan, bool shared) {
