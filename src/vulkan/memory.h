@@ -1,0 +1,21 @@
+/* Buffers. Kernels reach them by address, so there are no descriptors and no limit on a binding's range. */
+#ifndef LATHE_VULKAN_MEMORY_H
+#define LATHE_VULKAN_MEMORY_H
+
+#include "vulkan/gpu.h"
+
+struct allocation {
+    VkBuffer buffer;
+    VkDeviceMemory memory;
+    uint64_t address; /* of the buffer's first byte */
+    void *mapped;     /* of staging memory */
+};
+
+/* Staging memory is mapped, and cached by the host where that can be had. Free it even if this fails. */
+lathe_status lt_vk_allocation_create(const struct gpu *gpu, size_t size, bool staging, struct allocation *allocation);
+void lt_vk_allocation_free(const struct gpu *gpu, struct allocation *allocation);
+
+lathe_status lt_vk_allocate(struct lathe_buffer *buffer);
+void lt_vk_release(struct lathe_buffer *buffer);
+
+#endif

@@ -1,0 +1,106 @@
+#version 460
+// im2col, written as the fragments that product.comp loads: [group][fragment of positions][step]. For a matmul that is
+// only a change of type and order. Each position gets its own scale. With AS_WEIGHTS, x is the w of a matmul with
+// packed=0, and comes out as packed weights. PLAIN_ROWS writes an ordinary matrix instead.
+#extension GL_GOOGLE_include_directive : require
+#include "common.glsl"
+#include "number.glsl"
+#include "form.glsl"
+#include "fragment.glsl"
+
+uint group, tile;
+
+Spot window_spot(uint pixel) {
+    Spot spot = nth_position(tile * TILE_W + pixel);
+    spot.at = spot.at * AXES(STRIDE) - padding();
+    return spot;
+}
+
+#include "stage.glsl"
+
+const uint SIDE = AS_WEIGHTS ? FRAGMENT_M : FRAGMENT_N, BYTES = AS_WEIGHTS ? WEIGHT_BYTES : INPUT_BYTES;
+const uint WORDS = AS_WEIGHTS ? WEIGHT_WORDS : INPUT_WORDS, OWNERS = AS_WEIGHTS ? WEIGHT_OWNERS : LANES;
+const uint TILE_FRAGMENTS = TILE_W / SIDE, TEAMS = THREADS / LANES;
+// Quantised weights come in whole spans of K_CLASSES blocks.
+const uint STORED_STEPS = PERMUTED ? CEIL_DIV(TERMS, 32 * MAX(K_CLASSES, 1)) * 32 * K_CLASSES / FRAGMENT_K : ALL_STEPS;
+const uint STORED_STAGES = CEIL_DIV(STORED_STEPS, STAGE_STEPS);
+
+uint fragment_count() { return CEIL_DIV(args.count, SIDE); }
+uint64_t first_fragment() { return args.y + (AS_WEIGHTS ? row_terms_bytes(fragment_count()) : 0); }
+
+void write_fragment(uint cell, uint64_t address) {
+    uint words[WORDS];
+    if (AS_WEIGHTS) {
+        Weights weights = weights_at(cell, CELL_PITCH);
+        UNROLLED(word, WORDS) words[word] = WEIGHT_WORD(weights, word);
+    } else {
+        Inputs inputs = inputs_at(cell, CELL_PITCH);
+        UNROLLED(word, WORDS) words[word] = INPUT_WORD(inputs, word);
+    }
+    if (lane_index() >= OWNERS) return;
+    address += OWN_OFFSET(WORDS, OWNERS);
+    UNROLLED(piece, WORDS / PIECE_WORDS(WORDS)) {
+        if (PIECE_WORDS(WORDS) == 4) {
+            uvec4 four;
+            UNROLLED(word, 4) four[word] = words[(4 * piece + word) % WORDS];
+            Out128(address + piece * OWNERS * 16).value = four;
+        } else {
+            Out32(address + piece * OWNERS * 4).value = words[piece];
+        }
+    }
+}
+
+void write_fragments(uint first_cell, uint stage) {
+    UNROLLED(i, CEIL_DIV(TILE_FRAGMENTS * STAGE_STEPS, TEAMS)) {
+        uint n = team_index() + i * TEAMS, local_step = take(n, STAGE_STEPS);
+        uint fragment = tile * TILE_FRAGMENTS + n, step = stage * STAGE_STEPS + local_step;
+        if (n < TILE_FRAGMENTS && fragment < fragment_count() && step < STORED_STEPS)
+            write_fragment(first_cell + n * SIDE * CELL_PITCH + local_step * STEP_CELLS,
+                           first_fragment() + ((uint64_t(group) * fragment_count() + fragment) * STORED_STEPS + step) * BYTES);
+    }
+}
+
+void write_rows(uint first_cell, uint stage) {
+    const uint ROW_CELLS = STORED_STEPS * STEP_CELLS;
+    UNROLLED(i, ITEMS) {
+        uint pixel = item_index(i), local_cell = take(pixel, STAGE_CELLS);
+        uint row = tile * TILE_W + pixel, cell = stage * STAGE_CELLS + local_cell;
+        if (item_exists(i) && row < fragment_count() * SIDE && cell < ROW_CELLS)
+            Out128(first_fragment() + ((uint64_t(group * SIDE) * fragment_count() + row) * ROW_CELLS + cell) * 16).value =
+                cells[first_cell + pixel * CELL_PITCH + local_cell];
+    }
+}
+
+void write_scales() {
+    uint padded_count = fragment_count() * SIDE;
+    for (uint pixel = thread_index(); pixel < TILE_W && tile * TILE_W + pixel < padded_count; pixel += THREADS) {
+        uint position = tile * TILE_W + pixel;
+        uint64_t index = uint64_t(group) * padded_count + position;
+        if (AS_WEIGHTS) {
+            uint bias = BIAS && position < args.count ? load32(args.extra + uint64_t(args.first + position) * 4) : 0;
+            Out64(args.y + index * 8).value = uvec2(floatBitsToUint(unscale_of(pixel)), bias);
+        } else {
+            store_f32(args.extra + index * 4, unscale_of(pixel));
+        }
+    }
+}
+
+void main() {
+    tile = workgroup_index();
+    group = take(tile, GROUPS);
+    guard_begin();
+    bool only_measuring = ON_MATRICES && AS_WEIGHTS;
+    [[dont_unroll]] do {
+        fetch(0);
+        [[dont_unroll]] for (uint stage = 0; stage < STORED_STAGES; stage++) {
+            uint first_cell = advance(stage, 0, STORED_STAGES);
+            if (only_measuring) continue;
+            if (PLAIN_ROWS)
+                write_rows(first_cell, stage);
+            else
+                write_fragments(first_cell, stage);
+        }
+        only_measuring = false;
+    } while (guard_wants_redo());
+    write_scales();
+}

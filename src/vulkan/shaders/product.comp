@@ -1,0 +1,70 @@
+#version 460
+// A matmul of two operands that are both in lane order already. Each team streams its fragments from global memory into
+// a ring of registers, so the loop has no shared memory and no barrier; teams share their loads through the cache.
+#extension GL_GOOGLE_include_directive : require
+#include "common.glsl"
+#include "number.glsl"
+#include "form.glsl"
+#include "fragment.glsl"
+#include "teams.glsl"
+#include "columns_in.glsl"
+#include "finish.glsl"
+
+const uint ALL_STEPS = CEIL_DIV(ALL_TAPS * CHANNELS, FRAGMENT_K), RING = AHEAD + 1;
+const uint OWN_STEPS = CEIL_DIV(ALL_STEPS, TEAMS_K * SPLITS);
+
+uint64_t weights_from[TEAM_M], inputs_from[TEAM_N];
+uint weight_words[RING][TEAM_M][WEIGHT_WORDS], input_words[RING][TEAM_N][INPUT_WORDS];
+
+void fetch(uint slot, uint64_t base_step, uint step) {
+    UNROLLED(m, TEAM_M) {
+        uint64_t address = weights_from[m] + base_step * WEIGHT_BYTES + step * WEIGHT_BYTES;
+        LOAD_FRAGMENT(weight_words[slot][m], WEIGHT_WORDS, WEIGHT_OWNERS, address)
+    }
+    UNROLLED(n, TEAM_N) {
+        uint64_t address = inputs_from[n] + base_step * INPUT_BYTES + step * INPUT_BYTES;
+        LOAD_FRAGMENT(input_words[slot][n], INPUT_WORDS, LANES, address)
+    }
+}
+
+void multiply(uint slot) {
+    Weights weights[TEAM_M];
+    UNROLLED(m, TEAM_M) UNROLLED(word, WEIGHT_WORDS) SET_WEIGHT_WORD(weights[m], word, weight_words[slot][m][word])
+    UNROLLED(n, TEAM_N) {
+        Inputs inputs;
+        UNROLLED(word, INPUT_WORDS) SET_WORD(inputs, word, input_words[slot][n][word])
+        UNROLLED(m, TEAM_M) sum[m][n] = multiply_add(weights[m], inputs, sum[m][n]);
+    }
+}
+
+void main() {
+    uint row_fragments = CEIL_DIV(args.row_count, FRAGMENT_M);
+    tile = locate_workgroup(CEIL_DIV(args.row_count, TILE_ROWS));
+    uint first_step = min((split * TEAMS_K + team_k()) * OWN_STEPS, ALL_STEPS);
+    uint steps = ALL_STEPS % (TEAMS_K * SPLITS) == 0 ? OWN_STEPS : min(OWN_STEPS, ALL_STEPS - first_step);
+    UNROLLED(m, TEAM_M) {
+        uint64_t fragment = uint64_t(group) * row_fragments + row_fragment(m, row_fragments);
+        weights_from[m] = args.w + row_terms_bytes(row_fragments) + (fragment * ALL_STEPS + first_step) * WEIGHT_BYTES +
+                          OWN_OFFSET(WEIGHT_WORDS, WEIGHT_OWNERS);
+    }
+    UNROLLED(n, TEAM_N) inputs_from[n] = inputs_address(n, ALL_STEPS) + uint64_t(first_step) * INPUT_BYTES;
+
+    fetch_row_terms(row_fragments);
+    UNROLLED(step, AHEAD) if (step < steps) fetch(step, 0, step);
+    share_unscales();
+    share_row_terms();
+    clear_sums();
+
+    const uint LAP = RING * STEPS;
+    uint done = 0;
+    [[dont_unroll]] for (; done + LAP + AHEAD <= steps; done += LAP) UNROLLED(i, LAP) {
+        fetch((i + AHEAD) % RING, done, i + AHEAD);
+        multiply(i % RING);
+    }
+    UNROLLED(i, LAP + AHEAD - 1) if (done + i < steps) {
+        if (done + i + AHEAD < steps) fetch((i + AHEAD) % RING, done, i + AHEAD);
+        multiply(i % RING);
+    }
+    barrier();
+    finish();
+}

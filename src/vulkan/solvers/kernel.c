@@ -1,0 +1,68 @@
+#include "vulkan/solvers/kernel.h"
+
+enum { LAYOUT_MATRICES = 2 }; /* continues enum lathe_layout, as in form.glsl */
+
+static uint32_t rank_of(const struct form *form) {
+    for (int a = DEPTH; a < WIDTH; a++) {
+        const struct form_axis *axis = &form->axis[a];
+        if (axis->in > 1 || axis->out > 1 || axis->taps > 1 || axis->phases > 1 || axis->pad) return AXES - a;
+    }
+    return 1;
+}
+
+struct constants lt_vk_constants(const struct task *task) {
+    const struct lathe_problem *problem = &task->problem;
+    const struct form *form = &task->form;
+#define FOR_AXES(NAME, field)                                                                                          \
+    .NAME##_D = form->axis[DEPTH].field, .NAME##_H = form->axis[HEIGHT].field, .NAME##_W = form->axis[WIDTH].field
+    return (struct constants){
+        .CHANNELS = form->channels,
+        .FILTERS = form->filters,
+        .GROUPS = form->groups,
+        .RANK = rank_of(form),
+        FOR_AXES(TAPS, taps),
+        FOR_AXES(STRIDE, stride),
+        FOR_AXES(DILATION, dilation),
+        FOR_AXES(PHASES, phases),
+        FOR_AXES(KERNEL, kernel),
+        FOR_AXES(KERNEL_DILATION, kernel_dilation),
+        .PAD_MODE = form->pad_mode,
+        .LAYOUT = problem->op == LATHE_MATMUL ? LAYOUT_MATRICES : problem->layout,
+        .X_TYPE = problem->x_type,
+        .Y_TYPE = problem->y_type,
+        .ACTIVATION = problem->activation,
+        .TRANSPOSED = form->transposed,
+        .BATCHED = form->batch > 1,
+        .RESIDUAL = problem->residual,
+    };
+#undef FOR_AXES
+}
+
+struct arguments lt_vk_arguments(const struct task *task, const struct operands *operands) {
+    const struct form *form = &task->form;
+    struct arguments arguments = {.x = operands->x,
+                                  .w = operands->w,
+                                  .y = operands->y,
+                                  .residual = operands->residual,
+                                  .extra = operands->bias,
+                                  .slope = task->problem.slope,
+                                  .batch = form->batch,
+                                  .count = form->batch * form->positions,
+                                  .row_count = form->rows};
+    for (int a = 0; a < AXES; a++) {
+        arguments.in_size[a] = (int32_t)form->axis[a].in;
+        arguments.out_size[a] = (int32_t)form->axis[a].out;
+        arguments.pad[a] = (int32_t)form->axis[a].pad;
+        arguments.extent[a] = (int32_t)form->axis[a].extent;
+        arguments.crop[a] = (int32_t)form->axis[a].crop;
+    }
+    return arguments;
+}
+
+const char *lt_vk_too_large(const struct task *task) {
+    const struct form *form = &task->form;
+    if (max64(form_pixels(form), form->positions * form->phases) > MAX_SIZE) return "one image has 2^31 pixels or more";
+    if (max64(form->channels * form->taps, form->groups * form->rows) > MAX_SIZE / 2)
+        return "a sum has 2^30 terms or more, or there are that many channels";
+    return NULL;
+}

@@ -1,0 +1,49 @@
+/* Handing a task to a shader. */
+#ifndef LATHE_VULKAN_SOLVERS_KERNEL_H
+#define LATHE_VULKAN_SOLVERS_KERNEL_H
+
+#include "base/arith.h"
+#include "plan/solver.h"
+#include "vulkan/pipeline.h"
+#include "vulkan/stream.h"
+
+/* A compiled shader, and how many workgroups a run takes. */
+struct kernel {
+    VkPipeline pipeline;
+    int64_t workgroups;
+};
+
+/* The constants that describe the problem; all others are zero. */
+struct constants lt_vk_constants(const struct task *task);
+
+/* For one pass over the whole problem. */
+struct arguments lt_vk_arguments(const struct task *task, const struct operands *operands);
+
+/* Shaders count the pixels of one image, and the terms and rows of one group, in 32 bits. Returns why the task does not
+ * fit, or NULL. */
+const char *lt_vk_too_large(const struct task *task);
+
+static inline int64_t form_pixels(const struct form *form) {
+    return form->axis[DEPTH].in * form->axis[HEIGHT].in * form->axis[WIDTH].in;
+}
+
+static inline int64_t y_elements(const struct form *form) {
+    return form->batch * form->groups * form->filters * form->axis[DEPTH].extent * form->axis[HEIGHT].extent *
+           form->axis[WIDTH].extent;
+}
+
+/* The most threads of a workgroup. */
+static inline int64_t max_threads(const struct gpu *gpu) {
+    const VkPhysicalDeviceLimits *limits = &gpu->hardware.limits;
+    return min64(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]);
+}
+
+/* For kernels in which a thread makes one element. Every device allows it. */
+enum { SIMPLE_THREADS = 128 };
+
+static inline lathe_status launch(struct lathe_stream *stream, const struct kernel *kernel,
+                                  struct arguments arguments) {
+    return lt_vk_dispatch(stream, kernel->pipeline, arguments, kernel->workgroups);
+}
+
+#endif

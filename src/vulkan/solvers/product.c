@@ -1,0 +1,97 @@
+/* im2col and then product.comp. For a matmul or a pointwise convolution, the first pass only converts x. */
+#include "base/number.h"
+#include "vulkan/solvers/table.h"
+#include "vulkan/solvers/two_pass.h"
+
+struct search {
+    const struct task *task;
+    struct offers *offers;
+    struct fragments fragments;
+    struct packing packing;
+};
+
+static int64_t all_steps(const struct task *task, const struct fragments *f) {
+    return ceil_div(task->form.channels * task->form.taps, f->k);
+}
+
+/* Returns the bytes of shared memory, or 0 if the tiling does not fit. */
+static int64_t lay_out(const struct task *task, const struct tiling *tiling, struct constants *constants,
+                       struct two_pass *passes) {
+    const struct fragments f = best_fragments(task);
+    const struct product_needs needs = {f, tile_rows(tiling, &f), tile_positions(tiling, &f), tiling->splits};
+    lt_vk_tiling_constants(task, &f, tiling, constants);
+    return lt_vk_two_pass_lay_out(task, &needs, passes) ? lt_vk_reserve_cells(task, 0, constants) : 0;
+}
+
+static void consider(const struct search *s, const struct tiling *t) {
+    const struct fragments *f = &s->fragments;
+    struct constants constants;
+    struct two_pass passes;
+    const int64_t shared_bytes = lay_out(s->task, t, &constants, &passes);
+    if (!shared_bytes) return;
+    struct work work = lt_vk_tiling_work(s->task, &constants, shared_bytes);
+    const double steps = (double)ceil_div(all_steps(s->task, f), (int64_t)t->teams_k * t->splits);
+    const double words = (double)(t->team_m * f->weight_words + t->team_n * f->input_words),
+                 products = t->team_m * t->team_n;
+    const double each_step =
+        products * (f->on_matrices ? 2 : 16) + words / 4 + 2.0 * (t->team_m + t->team_n) / (t->ahead + 1);
+    work.registers += (t->ahead + 1) * words + 2 * (t->team_m + t->team_n) - 12;
+    if (work.registers > lt_vk_register_limit(constants.THREADS)) return;
+    work.matrix_madds = f->on_matrices ? steps * products * (double)(teams_of(t) * f->m * f->n * f->k) : 0;
+    work.instructions += steps * each_step * work.threads;
+    work.code_instructions += each_step * (t->ahead + 1) * (2 * t->steps + 1);
+    work.cache_bytes += steps * 4 * words * work.threads;
+    work.fetched_bytes += steps * t->teams_k *
+                          (double)(f->weight_bytes * t->team_m * t->teams_m + f->input_bytes * t->team_n * t->teams_n);
+    work.turns = steps / t->ahead;
+    work.memory_bytes += (double)(s->packing.bytes + passes.w.chunk_bytes);
+    struct offer offer = {.seconds = lt_vk_two_pass_seconds(s->task, &passes, work),
+                          .scratch_bytes = passes.scratch_bytes,
+                          .packing = s->packing};
+    memcpy(offer.knob, t, sizeof *t);
+    lt_offer(s->offers, &offer);
+}
+
+static void consider_tiling(void *context, struct tiling tiling) {
+    static const int32_t leads[] = {1, 2, 3, 7};
+    const struct search *s = context;
+    const int64_t steps = ceil_div(all_steps(s->task, &s->fragments), (int64_t)tiling.teams_k * tiling.splits);
+    for (size_t i = 0; i < COUNT_OF(leads) && leads[i] <= steps; i++) {
+        tiling.ahead = leads[i];
+        for (tiling.steps = 1; tiling.steps * (tiling.ahead + 1) <= 8 && tiling.steps <= 2; tiling.steps++)
+            consider(s, &tiling);
+    }
+}
+
+static const char *offer(const struct task *task, struct offers *offers) {
+    struct search search = {task, offers, best_fragments(task)};
+    const char *refusal = lt_vk_fragments_refusal(task, search.fragments.on_matrices);
+    if (refusal) return refusal;
+    if (type_is_quantised(task->problem.w_type)) return "needs dense weights";
+    if (task->problem.packed) search.packing = lt_vk_fragment_packing(task, &search.fragments, FOLD_ALL, false);
+    lt_vk_each_tiling(task, &search.fragments, all_steps(task, &search.fragments), consider_tiling, &search);
+    return NULL;
+}
+
+static lathe_status prepare(struct lathe_plan *plan) {
+    struct tiling tiling;
+    memcpy(&tiling, plan->offer.knob, sizeof tiling);
+    struct constants constants;
+    lay_out(&plan->task, &tiling, &constants, plan->state);
+    return lt_vk_two_pass_prepare(&plan->task,
+                                  uses_matrices(&constants) ? &lt_shader_product_matrix : &lt_shader_product,
+                                  &constants, plan->state);
+}
+
+#define PRODUCT_SOLVER(title, for_families)                                                                            \
+    const struct solver lt_vk_##title = {.name = #title,                                                               \
+                                         .families = (for_families),                                                   \
+                                         .plain = true,                                                                \
+                                         .knobs = {TILING_KNOBS},                                                      \
+                                         .state_bytes = sizeof(struct two_pass),                                       \
+                                         .offer = offer,                                                               \
+                                         .prepare = prepare,                                                           \
+                                         .enqueue = lt_vk_two_pass_enqueue};
+
+PRODUCT_SOLVER(im2col, FAMILY_DENSE | FAMILY_DEPTHWISE)
+PRODUCT_SOLVER(matmul, FAMILY_POINTWISE | FAMILIES_PRODUCT)

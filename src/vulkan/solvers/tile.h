@@ -1,0 +1,32 @@
+/* tile.comp as a building block: its configurations, and running one. */
+#ifndef LATHE_VULKAN_SOLVERS_TILE_H
+#define LATHE_VULKAN_SOLVERS_TILE_H
+
+#include "vulkan/solvers/staging.h"
+#include "vulkan/solvers/tiling.h"
+
+enum tile_method { TILE_HALO, TILE_GATHER, TILE_WINOGRAD };
+
+struct tile_config {
+    struct tiling tiling;
+    struct staging staging;
+    int32_t skip; /* teams that lie wholly outside y leave out their arithmetic */
+};
+
+#define TILE_KNOBS TILING_KNOBS, STAGING_KNOBS, "skip"
+
+struct tile_kernels {
+    struct kernel tile, reduce;
+};
+
+/* Calls `take` with an offer for each configuration, whose knobs are a struct tile_config. */
+void lt_vk_tile_search(const struct task *task, const struct fragments *fragments, enum tile_method method,
+                       void (*take)(void *context, const struct offer *offer), void *context);
+
+lathe_status lt_vk_tile_prepare(const struct task *task, const struct fragments *fragments, enum tile_method method,
+                                const struct offer *offer, struct tile_kernels *kernels);
+
+lathe_status lt_vk_tile_enqueue(struct lathe_stream *stream, const struct task *task,
+                                const struct tile_kernels *kernels, const struct operands *operands);
+
+#endif
