@@ -150,6 +150,12 @@ typedef void quantise_kernel(const void *x, enum lathe_type x_type, int64_t rows
 struct quant_matrix;
 typedef void repack_kernel(const struct quant_matrix *matrix, int64_t row, int64_t rows, void *to);
 
+enum { QUANTISED_UNIT = 256 };
+
+/* Decodes `count` values of those rows, from a multiple of QUANTISED_UNIT on, as to[value * pitch + row]. */
+typedef void dequantise_kernel(const struct quant_matrix *matrix, int64_t row, int64_t rows, int64_t first,
+                               int64_t count, float *to, int64_t pitch);
+
 /* What each row takes when repacked. */
 static inline int64_t repacked_row_bytes(enum lathe_type type, int64_t k) {
     switch (type) {
@@ -184,6 +190,7 @@ struct kernels {
     transform_kernel *transform_input, *transform_output;
     quantise_kernel *quantise;
     repack_kernel *repack;
+    dequantise_kernel *dequantise;
     spin_kernel *spin;
     read_kernel *read;
 };

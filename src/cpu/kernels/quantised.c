@@ -34,38 +34,6 @@ INLINE ivec dot(ivec sum, uvec codes, int32_t four_values, int bits) {
 #endif
 }
 
-INLINE uvec plane(const char *block, int index) { return (uvec)load((const float *)block + (int64_t)index * LANES); }
-
-INLINE uvec codes_of(const char *block, int bits, int step) {
-    if (bits == 8) return plane(block, step);
-    const uvec low = plane(block, step % 4) >> step / 4 * 4 & EACH_BYTE(0x0f);
-    if (bits == 4) return low;
-    const int at = bits == 5 ? step : step % 4 * 2;
-    const uvec top = plane(block, bits == 5 ? 4 : 4 + step / 4);
-    return low | ((at < 4 ? top << (4 - at) : top >> (at - 4)) & EACH_BYTE(bits == 5 ? 0x10 : 0x30));
-}
-
-INLINE uvec load_pairs(const char *from) {
-    halves bits;
-    memcpy(&bits, from, sizeof bits);
-    return zero_extend(bits);
-}
-
-/* The factors of a unit. */
-struct factors {
-    vec scale, offset;
-};
-
-/* The scale of one half of a block for q6_K, else of all of it. */
-INLINE vec scale_of(enum lathe_type type, const char *tail, const struct factors *factors, int half) {
-    switch (type) {
-    case LATHE_INT4: return load((const float *)tail);
-    case LATHE_Q4_K: return factors->scale * to_floats((ivec)(load_pairs(tail) & 0xff));
-    case LATHE_Q6_K: return factors->scale * to_floats((ivec)(load_pairs(tail) << (half ? 16 : 24)) >> 24);
-    default: return load_halves(LATHE_F16, tail);
-    }
-}
-
 INLINE void add_block(enum lathe_type type, int rows, const char *block, const struct factors *factors,
                       const struct rounded_block *x, vec *sum) {
     const int bits = bits_of(type), parts = type == LATHE_Q6_K ? 2 : 1;
@@ -86,25 +54,20 @@ INLINE void add_block(enum lathe_type type, int rows, const char *block, const s
         UNROLLED for (int r = 0; r < rows; r++) sum[r] += to_floats(whole[r]) * x[r].scale * scale;
     }
     if (type != LATHE_Q4_K) return;
-    const vec offset = factors->offset * to_floats((ivec)(load_pairs(tail) >> 8));
+    const vec offset = offset_of(tail, factors);
     UNROLLED for (int r = 0; r < rows; r++) sum[r] -= offset * x[r].total;
 }
 
 INLINE void multiply_band(const struct row_product *p, enum lathe_type type, int rows, int64_t first) {
     const int64_t blocks = p->k / QUANT_BLOCK;
-    const int64_t block_bytes = bits_of(type) * sizeof(vec) + (type == LATHE_INT4 ? sizeof(vec) : sizeof(halves));
     const struct rounded_block *x = (const struct rounded_block *)p->x + first * blocks;
     const char *w = p->w;
     struct factors factors = {0};
     vec sum[TALLEST_BAND] = {0};
-    for (int64_t b = 0; b < blocks; b++, w += block_bytes, x += rows) {
-        if (has_units(type) && b % UNIT_BLOCKS == 0) {
-            factors.scale = load_halves(LATHE_F16, w);
-            if (type == LATHE_Q4_K) factors.offset = load_halves(LATHE_F16, w + sizeof(halves));
-            w += (type == LATHE_Q4_K ? 2 : 1) * sizeof(halves);
-        }
+    for (int64_t b = 0; b < blocks; b++, w += block_bytes(type), x += rows) {
+        w = enter_block(type, b, w, &factors);
         if (rows < TALLEST_BAND || first == 0) {
-            UNROLLED for (int64_t i = 0; i < block_bytes; i += CACHE_LINE) prefetch_near(w + AHEAD_BYTES + i);
+            UNROLLED for (int64_t i = 0; i < block_bytes(type); i += CACHE_LINE) prefetch_near(w + AHEAD_BYTES + i);
         }
         add_block(type, rows, w, &factors, x, sum);
     }

@@ -40,6 +40,55 @@ INLINE int bits_of(enum lathe_type type) {
 }
 INLINE bool has_units(enum lathe_type type) { return type == LATHE_Q4_K || type == LATHE_Q6_K; }
 
+INLINE uvec plane(const char *block, int index) { return (uvec)load((const float *)block + (int64_t)index * LANES); }
+
+INLINE uvec codes_of(const char *block, int bits, int step) {
+    if (bits == 8) return plane(block, step);
+    const uvec low = plane(block, step % 4) >> step / 4 * 4 & EACH_BYTE(0x0f);
+    if (bits == 4) return low;
+    const int at = bits == 5 ? step : step % 4 * 2;
+    const uvec top = plane(block, bits == 5 ? 4 : 4 + step / 4);
+    return low | ((at < 4 ? top << (4 - at) : top >> (at - 4)) & EACH_BYTE(bits == 5 ? 0x10 : 0x30));
+}
+
+INLINE uvec load_pairs(const char *from) {
+    halves bits;
+    memcpy(&bits, from, sizeof bits);
+    return zero_extend(bits);
+}
+
+/* The factors of a unit. */
+struct factors {
+    vec scale, offset;
+};
+
+/* The scale of one half of a block for q6_K, else of all of it. */
+INLINE vec scale_of(enum lathe_type type, const char *tail, const struct factors *factors, int half) {
+    switch (type) {
+    case LATHE_INT4: return load((const float *)tail);
+    case LATHE_Q4_K: return factors->scale * to_floats((ivec)(load_pairs(tail) & 0xff));
+    case LATHE_Q6_K: return factors->scale * to_floats((ivec)(load_pairs(tail) << (half ? 16 : 24)) >> 24);
+    default: return load_halves(LATHE_F16, tail);
+    }
+}
+
+INLINE int64_t block_bytes(enum lathe_type type) {
+    return (int64_t)(bits_of(type) * sizeof(vec) + (type == LATHE_INT4 ? sizeof(vec) : sizeof(halves)));
+}
+
+/* Reads the factors if block b starts a unit, and returns where the block is. */
+INLINE const char *enter_block(enum lathe_type type, int64_t b, const char *w, struct factors *factors) {
+    if (!has_units(type) || b % UNIT_BLOCKS) return w;
+    factors->scale = load_halves(LATHE_F16, w);
+    if (type == LATHE_Q4_K) factors->offset = load_halves(LATHE_F16, w + sizeof(halves));
+    return w + (type == LATHE_Q4_K ? 2 : 1) * sizeof(halves);
+}
+
+/* Of q4_K. */
+INLINE vec offset_of(const char *tail, const struct factors *factors) {
+    return factors->offset * to_floats((ivec)(load_pairs(tail) >> 8));
+}
+
 #define WITH_QUANTISED_TYPE(type, body)                                                                                \
     switch (type) {                                                                                                    \
     case LATHE_Q4_0: body(LATHE_Q4_0); break;                                                                          \

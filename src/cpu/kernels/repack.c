@@ -108,9 +108,10 @@ INLINE char *put_codes(char *to, int bits, const uvec codes[STEPS]) {
     return to;
 }
 
-INLINE void repack(const struct quant_matrix *matrix, enum lathe_type type, int64_t row, int64_t rows, char *to) {
+INLINE void repack(const struct quant_matrix *matrix, enum lathe_type type, int64_t row, int64_t rows, int64_t begin,
+                   int64_t end, char *to) {
     const struct quant_format *format = lt_quant_format(type);
-    const int64_t m = matrix->m, k = matrix->k, blocks = k / QUANT_BLOCK;
+    const int64_t m = matrix->m, k = matrix->k;
     const bool int4 = type == LATHE_INT4, along_m = int4 && matrix->nibbles == LATHE_NIBBLES_ALONG_M;
     const int64_t stored_bytes = int4 ? QUANT_BLOCK / 2 : format->bytes, pitch = k / format->values * stored_bytes;
     const int64_t unit_bytes = has_units(type) ? stored_bytes : UNIT_BLOCKS * stored_bytes;
@@ -118,7 +119,8 @@ INLINE void repack(const struct quant_matrix *matrix, enum lathe_type type, int6
     row %= m;
     const int64_t readable = (m - row - rows + 1) * pitch;
     struct unit unit;
-    for (int64_t first = 0, at = 0; first < blocks; first += UNIT_BLOCKS, at += unit_bytes) {
+    for (int64_t first = begin; first < end; first += UNIT_BLOCKS) {
+        const int64_t at = first / UNIT_BLOCKS * unit_bytes;
         if (!along_m) {
             read_unit(data + row * pitch + at, pitch, rows, min64(unit_bytes, pitch - at), readable - at, &unit);
             /* The next vector of rows is one stretch of memory, which a straight walk fetches best. */
@@ -127,7 +129,7 @@ INLINE void repack(const struct quant_matrix *matrix, enum lathe_type type, int6
         }
         if (has_units(type)) to = put_pairs(to, pair_at(&unit, format->factors_at));
         if (type == LATHE_Q4_K) to = put_pairs(to, pair_at(&unit, 2));
-        for (int64_t b = 0; b < min64(UNIT_BLOCKS, blocks - first); b++) {
+        for (int64_t b = 0; b < min64(UNIT_BLOCKS, end - first); b++) {
             uvec codes[STEPS];
             UNROLLED for (int64_t s = 0; s < STEPS; s++) {
                 codes[s] = along_m ? step_along_m(data, m, row, rows, (first + b) * QUANT_BLOCK + 4 * s)
@@ -144,8 +146,43 @@ INLINE void repack(const struct quant_matrix *matrix, enum lathe_type type, int6
     }
 }
 
-void KERNEL(repack)(const struct quant_matrix *matrix, int64_t row, int64_t rows, void *to) {
-#define BODY(type) repack(matrix, type, row, rows, to)
+static void repack_blocks(const struct quant_matrix *matrix, int64_t row, int64_t rows, int64_t begin, int64_t end,
+                          void *to) {
+#define BODY(type) repack(matrix, type, row, rows, begin, end, to)
     WITH_QUANTISED_TYPE(matrix->type, BODY)
 #undef BODY
+}
+
+void KERNEL(repack)(const struct quant_matrix *matrix, int64_t row, int64_t rows, void *to) {
+    repack_blocks(matrix, row, rows, 0, matrix->k / QUANT_BLOCK, to);
+}
+
+INLINE void expand(enum lathe_type type, const char *w, int64_t blocks, float *to, int64_t pitch) {
+    const int32_t zero = lt_quant_format(type)->zero;
+    struct factors factors = {0};
+    for (int64_t b = 0; b < blocks; b++, w += block_bytes(type)) {
+        w = enter_block(type, b, w, &factors);
+        const char *tail = w + bits_of(type) * sizeof(vec);
+        const vec offset = type == LATHE_Q4_K ? offset_of(tail, &factors) : splat(0);
+        for (int s = 0; s < STEPS; s++) {
+            const uvec codes = codes_of(w, bits_of(type), s);
+            const vec scale = scale_of(type, tail, &factors, 2 * s / STEPS);
+            UNROLLED for (int i = 0; i < 4; i++, to += pitch) {
+                store(to, scale * to_floats((ivec)(codes >> 8 * i & 0xff) - zero) - offset);
+            }
+        }
+    }
+}
+
+void KERNEL(dequantise)(const struct quant_matrix *matrix, int64_t row, int64_t rows, int64_t first, int64_t count,
+                        float *to, int64_t pitch) {
+    const int64_t end = (first + count) / QUANT_BLOCK;
+    for (int64_t begin = first / QUANT_BLOCK; begin < end; begin += UNIT_BLOCKS, to += QUANTISED_UNIT * pitch) {
+        const int64_t blocks = min64(UNIT_BLOCKS, end - begin);
+        vec repacked[MAX_UNIT_BYTES / 4];
+        repack_blocks(matrix, row, rows, begin, begin + blocks, repacked);
+#define BODY(type) expand(type, (const char *)repacked, blocks, to, pitch)
+        WITH_QUANTISED_TYPE(matrix->type, BODY)
+#undef BODY
+    }
 }

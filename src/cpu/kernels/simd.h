@@ -260,6 +260,7 @@ multiply_rows_kernel KERNEL(multiply_rows);
 transform_kernel KERNEL(transform_input), KERNEL(transform_output);
 quantise_kernel KERNEL(quantise);
 repack_kernel KERNEL(repack);
+dequantise_kernel KERNEL(dequantise);
 spin_kernel KERNEL(spin);
 read_kernel KERNEL(read);
 

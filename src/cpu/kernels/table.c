@@ -15,6 +15,7 @@ const struct kernels KERNEL(kernels) = {
     .transform_output = KERNEL(transform_output),
     .quantise = KERNEL(quantise),
     .repack = KERNEL(repack),
+    .dequantise = KERNEL(dequantise),
     .spin = KERNEL(spin),
     .read = KERNEL(read),
 };

@@ -92,12 +92,8 @@ static void make_panel(const struct worker *worker, int64_t group, int64_t colum
         return;
     }
     const struct quant_matrix matrix = quant_matrix_of(p, worker->w);
-    for (int64_t r = 0; r < pitch; r++)
-        for (int64_t t = 0; t < terms; t += QUANT_BLOCK) {
-            float values[QUANT_BLOCK] = {0};
-            if (r < rows) lt_quant_values(&matrix, row + r, (term + t) / QUANT_BLOCK, values);
-            for (int64_t i = 0; i < QUANT_BLOCK; i++) panel[(t + i) * pitch + r] = values[i];
-        }
+    for (int64_t r = 0; r < rows; r += lanes)
+        worker->kernels->dequantise(&matrix, row + r, min64(lanes, rows - r), term, terms, panel + r, pitch);
 }
 
 /* ---- Running ---- */
@@ -272,9 +268,9 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
                          lt_cpu_fetch_cycles(task, team, (double)panels->blocks * (double)b->block_pitch * 4, own) +
                          lt_cpu_fetch_cycles(task, team, 2 * (passes - 1) * sums, own);
     if (b->method & BLOCKED_VERBATIM)
-        panel += weights / vector *
-                 (type_is_quantised(task->problem.w_type) ? vector
-                                                          : lt_cpu_move_cycles(task, task->problem.w_type, 1, true));
+        panel +=
+            weights / vector *
+            (type_is_quantised(task->problem.w_type) ? 5 : lt_cpu_move_cycles(task, task->problem.w_type, 1, true));
 
     const double store =
         lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, width * panels->lanes);
@@ -283,7 +279,7 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
 
 /* Offers one tile with each way to split the filters and the channels. */
 static void offer_tile(const struct task *task, unsigned method, struct offer *offer, struct offers *offers) {
-    enum { FEWEST_CHANNELS = 128, MOST_CHANNELS = 1024, MOST_FILTERS = 1 << 20 };
+    enum { FEWEST_CHANNELS = QUANTISED_UNIT, MOST_CHANNELS = 1024, MOST_FILTERS = 1 << 20 };
     const struct form *form = &task->form;
     const struct panels panels = panels_of(task, method);
     const bool divisible = form->taps == 1 && !(method & BLOCKED_COL2IM);
