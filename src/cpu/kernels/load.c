@@ -23,11 +23,6 @@ static __attribute__((noinline)) vec load_any(const struct patch *patch, int64_t
     return load_elements(patch->type, patch->data, index, step, count);
 }
 
-/* `dense` promises consecutive f32 values. */
-INLINE vec load_run(const struct patch *patch, bool dense, int64_t index, int64_t step, int64_t count) {
-    return dense ? load_first((const float *)patch->data + index, count) : load_any(patch, index, step, count);
-}
-
 /* Pixels [begin, end) of a row, one at a time: for channels-last data, and for padding. */
 static void copy_pixels(const struct patch *given, const struct blocks *blocks, int64_t row, int64_t begin, int64_t end,
                         float *to) {
@@ -35,70 +30,104 @@ static void copy_pixels(const struct patch *given, const struct blocks *blocks, 
     const struct blocks b = *blocks;
     const bool dense = patch.type == LATHE_F32 && patch.channel_stride == 1;
     for (int64_t x = begin; x < end; x++) {
-        const int64_t column = row < 0 ? -1 : source_of(&patch, &patch.x, x);
+        const int64_t column = source_of(&patch, &patch.x, x);
         for (int64_t block = 0, c = 0; block < b.count; block++, c += b.depth) {
             vec value = {0};
-            if (column >= 0 && c < patch.channels)
-                value = load_run(given, dense, row + column + c * patch.channel_stride, patch.channel_stride,
-                                 min64(b.depth, patch.channels - c));
+            if (column >= 0 && c < patch.channels) {
+                const int64_t index = row + column + c * patch.channel_stride,
+                              count = min64(b.depth, patch.channels - c);
+                value = dense ? load_first((const float *)patch.data + index, count)
+                              : load_any(given, index, patch.channel_stride, count);
+            }
             store(to + block * b.block_pitch + x * b.pixel_pitch, value);
         }
     }
 }
 
-INLINE void transpose_square(const struct patch *patch, bool dense, int64_t index, int64_t channels, int64_t pixels,
-                             float *to, int64_t pitch) {
-    const int64_t stride = patch->channel_stride, step = patch->x.step * patch->x.stride;
+/* A stretch of one row of one block, all of it inside x. */
+struct stretch {
+    int64_t index, channels, pixels;
+    float *to;
+    int64_t pitch;
+};
+
+/* A `step` of zero stands for the patch's own type and step. */
+INLINE void transpose_square(const struct patch *patch, enum lathe_type type, int64_t step, const struct stretch *s,
+                             int64_t channels, int64_t first, int64_t pixels) {
+    const void *data = patch->data;
+    const int64_t stride = patch->channel_stride, given_step = patch->x.step * patch->x.stride;
+    int64_t index = s->index + first * (step ? step : given_step);
     vec square[LANES];
     UNROLLED for (int c = 0; c < LANES; c++, index += stride) {
-        square[c] = c < channels ? load_run(patch, dense, index, step, pixels) : splat(0);
+        square[c] = c >= channels ? splat(0)
+                    : step        ? load_elements(type, data, index, step, pixels)
+                                  : load_any(patch, index, given_step, pixels);
     }
     transpose(square);
-    UNROLLED for (int x = 0; x < LANES; x++, to += pitch) {
+    float *to = s->to + first * s->pitch;
+    UNROLLED for (int x = 0; x < LANES; x++, to += s->pitch) {
         if (x < pixels) store(to, square[x]);
     }
 }
 
-static void transpose_pixels(const struct patch *patch, int64_t index, int64_t channels, int64_t pixels, float *to,
-                             int64_t pitch) {
+/* The last square overlaps the one before it, so that all are whole. */
+INLINE void transpose_squares(const struct patch *patch, enum lathe_type type, int64_t step, const struct stretch *s,
+                              int64_t channels) {
+    for (int64_t x = 0; x < s->pixels; x += LANES)
+        transpose_square(patch, type, step, s, channels, min64(x, s->pixels - LANES), LANES);
+}
+
+static void transpose_stretch(const struct patch *patch, struct stretch s) {
     const int64_t step = patch->x.step * patch->x.stride;
-    const bool dense = patch->type == LATHE_F32 && step == 1;
-    int64_t x = 0;
-    if (dense && channels == LANES)
-        for (; x + LANES <= pixels; x += LANES)
-            transpose_square(patch, true, index + x, LANES, LANES, to + x * pitch, pitch);
-    for (; x < pixels; x += LANES) {
-        const int64_t count = min64(LANES, pixels - x);
-        if (dense)
-            transpose_square(patch, true, index + x, channels, count, to + x * pitch, pitch);
-        else
-            transpose_square(patch, false, index + x * step, channels, count, to + x * pitch, pitch);
+    const bool f32 = patch->type == LATHE_F32, whole = s.pixels >= LANES;
+    if (whole && f32 && step == 1 && s.channels == LANES)
+        transpose_squares(patch, LATHE_F32, 1, &s, LANES);
+    else if (whole && f32 && step == 2)
+        transpose_squares(patch, LATHE_F32, 2, &s, s.channels);
+    else if (whole && !f32 && step == 1)
+        transpose_squares(patch, patch->type == LATHE_F16 ? LATHE_F16 : LATHE_BF16, 1, &s, s.channels);
+    else
+        for (int64_t x = 0; x < s.pixels; x += LANES) {
+            if (f32 && step == 1)
+                transpose_square(patch, LATHE_F32, 1, &s, s.channels, x, min64(LANES, s.pixels - x));
+            else
+                transpose_square(patch, patch->type, 0, &s, s.channels, x, min64(LANES, s.pixels - x));
+        }
+}
+
+INLINE void pad_pixels(const struct patch *patch, const struct blocks *blocks, int64_t row, int64_t begin, int64_t end,
+                       float *to) {
+    if (row >= 0 && patch->pad_mode != LATHE_PAD_ZEROS) {
+        copy_pixels(patch, blocks, row, begin, end, to);
+        return;
     }
+    for (int64_t x = begin; x < end; x++)
+        for (int64_t block = 0; block < blocks->count; block++)
+            store(to + block * blocks->block_pitch + x * blocks->pixel_pitch, splat(0));
 }
 
 void KERNEL(load_blocked)(const struct patch *patch, const struct blocks *to) {
     const struct span *x = &patch->x;
-    const int64_t row_pitch = x->count * to->pixel_pitch;
-    if (patch->channel_stride == 1) {
-        for (int64_t y = 0; y < patch->y.count; y++)
-            copy_pixels(patch, to, source_of(patch, &patch->y, y), 0, x->count, to->data + y * row_pitch);
-        return;
-    }
     const struct inside inside = inside_of(x);
-    const int64_t column = (x->first + inside.begin * x->step) * x->stride;
+    const int64_t row_pitch = x->count * to->pixel_pitch, column = (x->first + inside.begin * x->step) * x->stride;
     for (int64_t y = 0; y < patch->y.count; y++) {
         const int64_t row = source_of(patch, &patch->y, y);
-        copy_pixels(patch, to, row, 0, row < 0 ? x->count : inside.begin, to->data + y * row_pitch);
-        if (row >= 0) copy_pixels(patch, to, row, inside.end, x->count, to->data + y * row_pitch);
+        float *line = to->data + y * row_pitch;
+        pad_pixels(patch, to, row, 0, row < 0 ? x->count : inside.begin, line);
+        if (row < 0) continue;
+        if (patch->channel_stride == 1) copy_pixels(patch, to, row, inside.begin, inside.end, line);
+        pad_pixels(patch, to, row, inside.end, x->count, line);
     }
+    if (patch->channel_stride == 1) return;
     for (int64_t block = 0, c = 0; block < to->count; block++, c += to->depth)
         for (int64_t y = 0; y < patch->y.count; y++) {
             const int64_t row = source_of(patch, &patch->y, y);
             if (row < 0) continue;
-            transpose_pixels(patch, row + column + c * patch->channel_stride,
-                             clamp64(patch->channels - c, 0, to->depth), inside.end - inside.begin,
-                             to->data + block * to->block_pitch + y * row_pitch + inside.begin * to->pixel_pitch,
-                             to->pixel_pitch);
+            float *line = to->data + block * to->block_pitch + y * row_pitch;
+            transpose_stretch(patch,
+                              (struct stretch){row + column + c * patch->channel_stride,
+                                               clamp64(patch->channels - c, 0, to->depth), inside.end - inside.begin,
+                                               line + inside.begin * to->pixel_pitch, to->pixel_pitch});
         }
 }
 

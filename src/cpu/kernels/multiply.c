@@ -102,13 +102,31 @@ void KERNEL(multiply_blocked)(const struct blocked_product *product) {
 
 /* ---- Depthwise ---- */
 
+enum { NEIGHBOURS = 3 };
+
+/* Taps that are one pixel apart share their loads. */
+INLINE void add_taps(struct tile *tile, int rows, int taps, const float *pixels, const float *weights) {
+    vec w[NEIGHBOURS];
+    UNROLLED for (int t = 0; t < taps; t++, weights += LANES) w[t] = load(weights);
+    UNROLLED for (int i = 0; i < rows + taps - 1; i++, pixels += LANES) {
+        const vec pixel = taps > 1 ? pinned(load(pixels)) : load(pixels);
+        UNROLLED for (int t = 0; t < taps; t++) {
+            if (i - t >= 0 && i - t < rows) tile->sum[i - t] += pixel * w[t];
+        }
+    }
+}
+
 INLINE void depthwise_tile(const struct blocked_product *p, int rows, const float *x, float *sums) {
     struct tile tile;
     tile_start(&tile, rows, 1, false, sums, LANES, 0);
-    for (int64_t s = 0; s < p->segments; s++) {
-        const vec w = load(p->w + s * LANES);
-        const float *pixels = x + p->offset[s];
-        UNROLLED for (int r = 0; r < rows; r++, pixels += LANES) tile.sum[r] += load(pixels) * w;
+    for (int64_t s = 0; s < p->segments;) {
+        const int32_t *offset = p->offset + s;
+        if (s + NEIGHBOURS <= p->segments && offset[1] == offset[0] + LANES && offset[2] == offset[1] + LANES) {
+            add_taps(&tile, rows, NEIGHBOURS, x + *offset, p->w + s * LANES);
+            s += NEIGHBOURS;
+        } else {
+            add_taps(&tile, rows, 1, x + *offset, p->w + s++ * LANES);
+        }
     }
     tile_end(&tile, rows, 1, sums, LANES, 0);
 }

@@ -20,7 +20,7 @@ double KERNEL(spin)(int64_t rounds) {
 }
 
 void KERNEL(read)(const void *data, int64_t bytes, int64_t streams) {
-    enum { STEP = 256, AHEAD = 2048 };
+    enum { STEP = 256, AHEAD = 8192 };
     const int64_t length = bytes / streams;
     ivec seen = {0};
     for (int64_t at = 0; at < length; at += STEP)

@@ -1,7 +1,7 @@
 /* The quantised product: integer dot products inside each block, f32 sums across blocks. */
 #include "cpu/kernels/quantised.h"
 
-enum { AHEAD_BYTES = 2048 };
+enum { AHEAD_BYTES = 8192 };
 
 /* Adds to each lane the products of its four unsigned codes with the four signed values. */
 INLINE ivec dot(ivec sum, uvec codes, int32_t four_values, int bits) {
@@ -62,14 +62,16 @@ INLINE void multiply_band(const struct row_product *p, enum lathe_type type, int
     const int64_t blocks = p->k / QUANT_BLOCK;
     const struct rounded_block *x = (const struct rounded_block *)p->x + first * blocks;
     const char *w = p->w;
+    /* One band fetches a little ahead of itself. Several share out the fetching of the next filters. */
+    const int64_t bytes = repacked_row_bytes(type, p->k) * LANES, pace = block_bytes(type) * rows / p->rows;
+    const char *next = rows == p->rows ? w + AHEAD_BYTES : w + bytes + bytes * first / p->rows;
     struct factors factors = {0};
     vec sum[TALLEST_BAND] = {0};
     for (int64_t b = 0; b < blocks; b++, w += block_bytes(type), x += rows) {
         w = enter_block(type, b, w, &factors);
-        if (rows < TALLEST_BAND || first == 0) {
-            UNROLLED for (int64_t i = 0; i < block_bytes(type); i += CACHE_LINE) prefetch_near(w + AHEAD_BYTES + i);
-        }
-        add_block(type, rows, w, &factors, x, sum);
+        UNROLLED for (int64_t i = 0; i < block_bytes(type); i += CACHE_LINE) prefetch_near(next + i);
+next = rows == p->rows ? w + block_bytes(type) + AHEAD_BYTES : next + pace;
+add_block(type, rows, w, &factors, x, sum);
     }
     UNROLLED for (int r = 0; r < rows; r++) store(p->sums + (first + r) * LANES, sum[r]);
 }

@@ -1,7 +1,7 @@
 /* Dot products of a few rows of x with dense weights that are read once, as the caller has them. */
 #include "cpu/kernels/simd.h"
 
-enum { FILTERS = 4, MAX_ROWS = SUM_REGISTERS / FILTERS > 4 ? 4 : 2, AHEAD_BYTES = 1024 };
+enum { FILTERS = 4, MAX_ROWS = SUM_REGISTERS / FILTERS > 4 ? 4 : 2, AHEAD_BYTES = 2048 };
 
 INLINE void dot_step(enum lathe_type type, int rows, const char *const *w, const float *x, int64_t pitch, int64_t at,
                      int64_t count, vec sum[][FILTERS]) {
