@@ -47,9 +47,16 @@ static struct settings parse_flags(int argc, char **argv) {
     return settings;
 }
 
+/* ggml's debug level has a line for each tensor that it repacks. */
+static void log_unless_debug(enum ggml_log_level level, const char *text, void *context) {
+    (void)context;
+    if (level != GGML_LOG_LEVEL_DEBUG) (void)fputs(text, stderr);
+}
+
 static struct peer open_peer(const struct settings *settings) {
     static const struct column columns[] = {{"suite"}, {"case"}, {"weights"}, {"lowering"}, {"us"}, {NULL}};
     ggml_time_init();
+    ggml_log_set(log_unless_debug, NULL);
     ggml_backend_load_all();
     ggml_backend_dev_t device = ggml_backend_dev_by_name(settings->device);
     ggml_backend_t backend = device ? ggml_backend_dev_init(device, NULL) : NULL;
