@@ -100,7 +100,7 @@ static lathe_status build(const struct task *task, struct candidate *candidates,
     for (size_t i = 0; i < count; i++) {
         const lathe_status status = candidate_is_ok(&candidates[i]) ? build_one(task, &candidates[i]) : lt_ok();
         if (!status.code) continue;
-#pragma omp critical(lathe_build_failure)
+#pragma omp critical /* unnamed: the lock of a named one would be exported */
         failure = status;
     }
     return failure;
