@@ -15,6 +15,7 @@ static const struct pass passes[] = {
     {PATTERN_INTEGERS, .bare = true},
     {PATTERN_HUGE, .bare = true},
     {PATTERN_TINY, .bare = true, .misaligned = true},
+    {PATTERN_RANDOM, .bare = true}, /* the RMS limit applies to bare sums only */
     {PATTERN_RANDOM},
 };
 
@@ -54,6 +55,9 @@ lathe_status lt_verify(struct rig *rig, const struct task *task, struct candidat
     const struct task bare = lt_task_bare(task);
     const uint64_t seed = progress->options->seed;
     for (const struct pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
+        const bool same_as_next = pass->pattern == PATTERN_RANDOM && pass->bare &&
+                                  task->problem.y_type == LATHE_F32 && task->problem.activation == LATHE_NO_ACTIVATION;
+        if (same_as_next) continue;
         const struct task *variant = pass->bare ? &bare : task;
         TRY(lt_rig_load(rig, variant, pass->pattern, seed, pass->misaligned));
         struct judge judge;
