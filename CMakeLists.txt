@@ -16,7 +16,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+add_compile_options(-Wall -Wextra -Wshadow -Wvla "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
                     -Wno-missing-field-initializers -fno-math-errno $<$<BOOL:${LATHE_WERROR}>:-Werror>
                     $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
 if(LATHE_SANITIZE)
@@ -35,3 +35,4 @@ if(LATHE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+include(cmake/install.cmake)
