@@ -7,7 +7,10 @@ target_include_directories(lathe_suites PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(lathe_suites PUBLIC _GNU_SOURCE)
 target_link_libraries(lathe_suites PUBLIC lathe PkgConfig::jansson m)
 
-add_executable(lathe_command main.c options.c devices.c cases.c matrix.c results.c totals.c chain.c ablation.c
-                             progress.c)
-target_link_libraries(lathe_command PRIVATE lathe_suites)
+add_library(lathe_command_objects OBJECT main.c options.c devices.c cases.c matrix.c results.c totals.c chain.c
+                                         ablation.c progress.c)
+target_link_libraries(lathe_command_objects PUBLIC lathe_suites)
+
+add_executable(lathe_command)
+target_link_libraries(lathe_command PRIVATE lathe_command_objects)
 set_target_properties(lathe_command PROPERTIES OUTPUT_NAME lathe RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,69 @@
+enable_language(CXX)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+find_package(Python3 REQUIRED COMPONENTS Interpreter) # with the packages of requirements.txt
+
+add_library(test_support STATIC support.c faulty_solvers.c)
+target_link_libraries(test_support PUBLIC lathe_suites lathe_internal PkgConfig::cmocka ${CMAKE_DL_LIBS})
+
+# A program for each C file, and for each of them that is a test by itself, a test.
+file(GLOB of_the_cpu CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cpu_*.c)
+list(TRANSFORM of_the_cpu REPLACE "\\.c$" "")
+set(self_contained problem reference verifier ${of_the_cpu})
+foreach(name ${self_contained} api range solvers decode)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE test_support)
+endforeach()
+foreach(name ${self_contained})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+add_executable(header header.cpp)
+set_target_properties(header PROPERTIES CXX_STANDARD 11 CXX_EXTENSIONS OFF)
+target_compile_options(header PRIVATE -Wpedantic -Wno-shadow) # as with stat, a function is named after its struct
+target_link_libraries(header PRIVATE lathe_shared)
+add_test(NAME header COMMAND header)
+
+# ---- The command and the installed library ----
+
+add_executable(faulty_lathe faulty_command.c)
+target_link_libraries(faulty_lathe PRIVATE lathe_command_objects test_support)
+target_link_options(faulty_lathe PRIVATE LINKER:--wrap=lathe_device_open)
+
+add_executable(example ${PROJECT_SOURCE_DIR}/docs/example.c) # for the compiler's warnings and the linter
+target_link_libraries(example PRIVATE lathe)
+
+set(in_python command quant)
+if(NOT LATHE_SANITIZE) # a sanitizer brings symbols and libraries of its own
+  list(APPEND in_python library)
+endif()
+foreach(name ${in_python})
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m pytest -q -p no:cacheprovider
+                                ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT LATHE_BUILD=${PROJECT_BINARY_DIR})
+endforeach()
+
+# ---- Every solver on every device ----
+
+# Adds the test `program.variant`. The layers report on standard output, and any message of theirs fails it.
+function(add_device_test program variant)
+  cmake_parse_arguments(PARSE_ARGV 2 test "" "" "ARGS;ENV")
+  add_test(NAME ${program}.${variant} COMMAND ${program} ${test_ARGS})
+  set_tests_properties(${program}.${variant} PROPERTIES ENVIRONMENT "${test_ENV}"
+                                                        FAIL_REGULAR_EXPRESSION "Validation [EWP];VUID-")
+endfunction()
+
+set(suite ${CMAKE_CURRENT_SOURCE_DIR}/solvers.txt)
+add_device_test(api cpu)
+add_device_test(range cpu)
+add_device_test(solvers cpu ARGS ${suite} 1000 300)
+foreach(feature avx512 avx2)
+  add_device_test(range cpu-without-${feature} ENV LATHE_TEST_WITHOUT=${feature})
+  add_device_test(solvers cpu-without-${feature} ARGS ${suite} 1000 100 ENV LATHE_TEST_WITHOUT=${feature})
+endforeach()
+
+include(lavapipe.cmake)
+
+# Tests run side by side. Threads that spin while they wait for each other would then take a hundred times as long.
+get_directory_property(all_tests TESTS)
+set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)

@@ -1,0 +1,29 @@
+# The device tests on Mesa's software Vulkan, under the validation layers.
+find_file(LAVAPIPE_ICD NAMES lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json lvp_icd.json PATH_SUFFIXES share/vulkan/icd.d)
+find_path(VALIDATION_LAYER_DIR VkLayer_khronos_validation.json PATH_SUFFIXES share/vulkan/explicit_layer.d)
+get_target_property(core_definitions lathe_core COMPILE_DEFINITIONS)
+if(NOT (LATHE_HAS_VULKAN IN_LIST core_definitions AND LAVAPIPE_ICD AND VALIDATION_LAYER_DIR))
+  if(LATHE_VULKAN STREQUAL "ON")
+    message(FATAL_ERROR "Testing Vulkan needs lavapipe and the validation layers")
+  endif()
+  message(STATUS "Vulkan is not tested: that needs its back end, lavapipe and the validation layers")
+  return()
+endif()
+
+cmake_path(SET vulkan_libraries NORMALIZE ${VALIDATION_LAYER_DIR}/../../../lib)
+foreach(lanes 4 8 16)
+  math(EXPR bits "32 * ${lanes}")
+  set(lavapipe_${lanes}
+      LATHE_TEST_DEVICE=vulkan LP_NATIVE_VECTOR_WIDTH=${bits} MESA_SHADER_CACHE_DISABLE=true
+      LD_LIBRARY_PATH=${vulkan_libraries} VK_DRIVER_FILES=${LAVAPIPE_ICD} VK_LAYER_PATH=${VALIDATION_LAYER_DIR}
+      VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_LAYER_VALIDATE_SYNC=1 VK_LAYER_REPORT_FLAGS=error,warn,perf
+      VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING=1) # or LeakSanitizer would report what unloaded libraries held
+endforeach()
+
+add_device_test(api lavapipe ENV ${lavapipe_8})
+add_device_test(solvers lavapipe-8 ARGS ${suite} 1 4 ENV ${lavapipe_8})
+if(NOT LATHE_SANITIZE) # the rest tries shaders, which no sanitizer sees
+  add_device_test(range lavapipe ENV ${lavapipe_8})
+  add_device_test(solvers lavapipe-4 ARGS ${suite} 1 4 ENV ${lavapipe_4})
+  add_device_test(solvers lavapipe-16 ARGS ${suite} 1 4 ENV ${lavapipe_16})
+endif()
