@@ -174,7 +174,9 @@ def print_cases(cases: Sequence[Case]) -> None:
     for case in cases:
         times = [f"{time.us:.1f}" if time else "-" for time in (case.tuned, case.peer)]
         ways = [time.way if time else "-" for time in (case.tuned, case.peer)]
-        lines.append([case.name, *times, ratio_text(case.peer, case.tuned), ratio_text(case.untuned, case.tuned), *ways])
+        lines.append(
+            [case.name, *times, ratio_text(case.peer, case.tuned), ratio_text(case.untuned, case.tuned), *ways]
+        )
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         cells = (f"{cell:{side}{width}}" for cell, side, width in zip(line, "<>>>><<", widths, strict=True))

@@ -11,7 +11,7 @@ enum format { FORMAT_TABLE, FORMAT_MARKDOWN, FORMAT_CSV, FORMAT_JSON };
 enum style {
     STYLE_TEXT,
     STYLE_LONG_TEXT, /* moved to the end, where it pushes no figure off the screen */
-    STYLE_MARK, /* a star for 1 */
+    STYLE_MARK,      /* a star for 1 */
     STYLE_FIXED,
     STYLE_SCIENTIFIC,
 };

@@ -16,7 +16,7 @@ enum fault {
     READS_AFTER_X,
     ADDS_TO_OLD_Y,
     SUMS_IN_F16,
-    ROUNDS_X_TO_F16, /* with no guard for its range */
+    ROUNDS_X_TO_F16,  /* with no guard for its range */
     ROUNDS_X_TO_BF16, /* within the bounds: only the RMS limit shows it */
     FORGETS_THE_ACTIVATION,
     FAULT_COUNT,

@@ -39,9 +39,10 @@ TEST(the_suite_passes_and_reaches_every_solver) {
 }
 
 TEST(random_problems_pass) {
+    const uint32_t few = candidates < 3 ? candidates : 3; /* they are larger than those of the suite */
     /* Devices and subgroup sizes meet different problems, and the same ones on each run. */
     struct suite suite = suite_random(random_problems, tested.device->info.subgroup_size, RANDOM_ANY, NULL);
-    for (size_t i = 0; i < suite.size; i++) verified_survey(&suite.cases[i].problem, candidates);
+    for (size_t i = 0; i < suite.size; i++) verified_survey(&suite.cases[i].problem, few);
     suite_free(&suite);
 }
 

@@ -55,8 +55,8 @@ lathe_status lt_verify(struct rig *rig, const struct task *task, struct candidat
     const struct task bare = lt_task_bare(task);
     const uint64_t seed = progress->options->seed;
     for (const struct pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
-        const bool same_as_next = pass->pattern == PATTERN_RANDOM && pass->bare &&
-                                  task->problem.y_type == LATHE_F32 && task->problem.activation == LATHE_NO_ACTIVATION;
+        const bool same_as_next = pass->pattern == PATTERN_RANDOM && pass->bare && task->problem.y_type == LATHE_F32 &&
+                                  task->problem.activation == LATHE_NO_ACTIVATION;
         if (same_as_next) continue;
         const struct task *variant = pass->bare ? &bare : task;
         TRY(lt_rig_load(rig, variant, pass->pattern, seed, pass->misaligned));
