@@ -169,9 +169,8 @@ TEST(options_restrict_the_plan) {
 }
 
 TEST(bad_weights_are_refused_by_name) {
-    struct lathe_problem problem = parsed("matmul m=2 n=1 k=64 w=q4_0");
-    const struct lathe_plan *plan = test_plan("matmul m=2 n=1 k=64 w=q4_0", NULL);
-    const void *w = test_memory(128);
+    const struct lathe_plan *plan = test_plan("matmul m=2 n=1 k=9", NULL);
+    const void *w = test_memory(256);
     const struct lathe_bytes none = {0};
     struct lathe_weights *weights;
     assert_refused(lathe_weights_pack(plan, (struct lathe_bytes){w, 71}, none, &weights), "w has 71 bytes");
@@ -179,6 +178,11 @@ TEST(bad_weights_are_refused_by_name) {
     assert_refused(lathe_weights_pack(plan, (struct lathe_bytes){NULL, 72}, none, &weights), "w is NULL");
     assert_refused(lathe_weights_pack(plan, (struct lathe_bytes){w, 72}, (struct lathe_bytes){w, 8}, &weights),
                    "bias has 8 bytes");
+
+    float y[2];
+    struct lathe_problem problem = parsed("matmul m=2 n=1 k=64 w=q4_0");
+    const struct lathe_host_args without_scales = {.x = {w, 256}, .w = {w, 64}, .y = y, .y_size = sizeof y};
+    assert_refused(lathe_compute(tested.device, &problem, &without_scales), "w has 64 bytes");
 
     struct lathe_plan *other;
     problem.k = 48;
