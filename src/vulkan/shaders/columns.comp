@@ -88,7 +88,7 @@ void write_scales() {
 void main() {
     tile = workgroup_index();
     group = take(tile, GROUPS);
-    guard_begin();
+    stage_begin();
     bool only_measuring = ON_MATRICES && AS_WEIGHTS;
     [[dont_unroll]] do {
         fetch(0);

@@ -4,8 +4,16 @@ shared float unscales[TILE_POSITIONS];
 
 uint position_fragments() { return CEIL_DIV(args.count, FRAGMENT_N); }
 uint tile_position(uint n) { return (team_n() * TEAM_N + n) * FRAGMENT_N; }
-Spot position_spot(uint position) { return nth_position(tile * TILE_POSITIONS + position); }
+Spot output_spot(uint position) { return nth_output(tile * TILE_POSITIONS + position); }
 float unscale_of(uint position) { return unscales[position]; }
+
+#ifdef MATRIX
+bool is_unscaled() {
+    bool ones = true;
+    for (uint i = lane_index(); i < TEAM_N * FRAGMENT_N; i += LANES) ones = ones && unscales[tile_position(0) + i] == 1;
+    return subgroupAll(ones);
+}
+#endif
 
 // Of this lane's part of step 0. As with rows, an overhanging tile repeats the last fragment.
 uint64_t inputs_address(uint n, uint steps) {

@@ -49,8 +49,8 @@ void main() {
         UNROLLED(r, RUN) {
             uint pixel;
             bool found = find_pixel(origin + (onward * int(r) * AXES(STRIDE) + tap * AXES(DILATION)), pixel);
-            // Always loading, if from pixel 0, leaves no branch to stop the compiler from merging equal loads.
-            float loaded = load_number(X_TYPE, x_address(image, group, channel, found ? pixel : 0)), value = found ? loaded : 0;
+            // Always loading leaves no branch to stop the compiler from merging equal loads.
+            float loaded = load_number(X_TYPE, x_address(image, group, channel, pixel)), value = found ? loaded : 0;
             UNROLLED(m, TEAM_M)
                 if (!SKIP_HOLES || find_kernel_index((first_row + m) % ALL_PHASES, tap, unused))
                     sums[r][m] = fma(weights[m], value, sums[r][m]);

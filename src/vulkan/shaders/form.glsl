@@ -39,13 +39,20 @@ Spot nth_position(uint index) {
     return Spot(image, unflatten(position, out_size()), index < args.count);
 }
 
-// Where a point of the padded input reads x; false for a zero.
+// The same, where only its place in y matters. Divisions are slow, so it leaves in `at.z` what needs no taking apart.
+Spot nth_output(uint index) {
+    if (TRANSPOSED) return nth_position(index);
+    uint image = args.first + index, position = IS_PLANAR && BATCHED ? take(image, volume(out_size())) : image;
+    return Spot(IS_PLANAR && BATCHED ? image : 0, ivec3(0, 0, position), index < args.count);
+}
+
+// Where a point of the padded input reads x. False for a zero, and then the pixel is the nearest, which is safe to load.
 bool find_pixel(ivec3 at, out uint pixel) {
     ivec3 size = in_size();
     if (PAD_MODE == REFLECT) at = size - 1 - abs(size - 1 - abs(at));
     if (PAD_MODE == REPLICATE) at = clamp(at, ivec3(0), size - 1);
     if (PAD_MODE == CIRCULAR) at += size * (ivec3(lessThan(at, ivec3(0))) - ivec3(greaterThanEqual(at, size)));
-    pixel = flatten(at, size);
+    pixel = flatten(clamp(at, ivec3(0), size - 1), size);
     return within(at, size);
 }
 
@@ -76,6 +83,8 @@ uint64_t x_channel_bytes() { return uint64_t(IS_PLANAR ? volume(in_size()) : 1) 
 uint64_t x_address(uint image, uint group, uint channel, uint pixel) {
     return args.x + element_index(image, group, CHANNELS, pixel, volume(in_size())) * X_BYTES + channel * x_channel_bytes();
 }
+
+uint64_t y_filter_bytes() { return uint64_t(IS_PLANAR ? volume(extent()) : 1) * Y_BYTES; }
 
 uint64_t y_index(uint image, uint group, uint filter_index, uint pixel) {
     uint pixels = volume(extent());

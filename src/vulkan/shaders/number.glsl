@@ -12,17 +12,22 @@ float number_of(uint type, uint bits) {
 
 float load_number(uint type, uint64_t address) { return number_of(type, load_bits(type, address)); }
 
-void store_y(uint64_t address, float value) {
+// Some devices round towards zero, and would never reach infinity.
+uint f16_bits(float value) {
     uint bits = floatBitsToUint(value), magnitude = bits & 0x7fffffff;
-    if (Y_TYPE == F32) {
-        Out32(address).value = bits;
-        return;
-    }
-    if (Y_TYPE == F16) // some devices round towards zero, and would never reach infinity
-        bits = magnitude >= 0x477ff000 ? bits >> 16 & 0x8000 | 0x7c00 : packHalf2x16(vec2(value, 0));
+    return magnitude - 0x477ff000 <= 0x7f800000 - 0x477ff000 ? bits >> 16 & 0x8000 | 0x7c00 : packHalf2x16(vec2(value, 0));
+}
+
+uint bf16_bits(float value) {
+    uint bits = floatBitsToUint(value);
+    return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+void store_y(uint64_t address, float value) {
+    if (Y_TYPE == F32)
+        store_f32(address, value);
     else
-        bits = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-    Out16(address).value = uint16_t(magnitude > 0x7f800000 ? 0x7fff : bits);
+        Out16(address).value = uint16_t(Y_TYPE == F16 ? f16_bits(value) : bf16_bits(value));
 }
 
 // By the bits, since a compiler may assume that there are no NaNs, and turn a comparison into max().

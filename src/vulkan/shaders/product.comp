@@ -55,15 +55,14 @@ void main() {
     share_row_terms();
     clear_sums();
 
-    const uint LAP = RING * STEPS;
-    uint done = 0;
-    [[dont_unroll]] for (; done + LAP + AHEAD <= steps; done += LAP) UNROLLED(i, LAP) {
-        fetch((i + AHEAD) % RING, done, i + AHEAD);
-        multiply(i % RING);
-    }
-    UNROLLED(i, LAP + AHEAD - 1) if (done + i < steps) {
-        if (done + i + AHEAD < steps) fetch((i + AHEAD) % RING, done, i + AHEAD);
-        multiply(i % RING);
+    // A branch around each half keeps the compiler from gathering all loads at the top of the loop.
+    uint end = args.batch == 0 ? 0 : steps;
+    [[dont_unroll]] for (uint done = 0; done < OWN_STEPS; done += RING) {
+        UNROLLED(i, RING) {
+            if (done + i + AHEAD < end) fetch((i + AHEAD) % RING, done, i + AHEAD);
+            if (done + i < end) multiply(i);
+        }
+        if (STEPS > 1) barrier();
     }
     barrier();
     finish();

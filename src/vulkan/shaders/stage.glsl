@@ -15,8 +15,12 @@ uint shared_pixel(uint y, uint x) { return (y % PLANES_H * PLANES_W + x % PLANES
 
 // An item is one cell of one pixel. Neighbouring threads take what is adjacent in x.
 const uint WINDOW = WINDOW_H * WINDOW_W, ALL_ITEMS = WINDOW * STAGE_CELLS, ITEMS = CEIL_DIV(ALL_ITEMS, THREADS);
-uint item_index(uint i) { return thread_index() + i * THREADS; }
-bool item_exists(uint i) { return (i + 1) * THREADS <= ALL_ITEMS || item_index(i) < ALL_ITEMS; }
+// Threads past the last item repeat it, which is cheaper than a branch.
+uint item_index(uint i) {
+    uint index = thread_index() + i * THREADS;
+    return (i + 1) * THREADS <= ALL_ITEMS ? index : min(index, ALL_ITEMS - 1);
+}
+bool item_exists(uint i) { return (i + 1) * THREADS <= ALL_ITEMS || thread_index() + i * THREADS < ALL_ITEMS; }
 uint item_pixel(uint i) { return IS_PLANAR ? item_index(i) % WINDOW : item_index(i) / STAGE_CELLS; }
 uint item_cell(uint i) { return IS_PLANAR ? item_index(i) / WINDOW : item_index(i) % STAGE_CELLS; }
 
@@ -50,32 +54,52 @@ bool find_term(Spot spot, ivec4 term, out uint64_t address) {
     return found && (TERMS % STAGE_TERMS == 0 && !PERMUTED || term.w < CHANNELS);
 }
 
-void fetch_run(uint i, uint64_t address, uint channel) {
+// Splitting the address into a part for the thread and a part for the stage lets the loads add the two for free.
+void fetch_run(uint i, uint64_t own, uint64_t common_part, uint channel) {
     if (WIDE_LOADS && args.x % 16 == 0) {
         UNROLLED(piece, CELL * X_BYTES / 16) {
-            uvec4 loaded = load128(address + 16 * piece);
+            uvec4 loaded = load128(own + common_part + 16 * piece);
             UNROLLED(word, 4) fetched[i][(4 * piece + word) % CELL] = loaded[word];
         }
         return;
     }
     UNROLLED(j, CELL) {
-        uint bits = EVEN_CELLS || channel + j < CHANNELS ? load_bits(X_TYPE, address) : 0;
+        uint bits = EVEN_CELLS || channel + j < CHANNELS ? load_bits(X_TYPE, own + (common_part + j * x_channel_bytes())) : 0;
         fetched[i][PAIRED ? j / 2 : j] |= PAIRED ? bits << j % 2 * 16 : bits;
-        address += x_channel_bytes();
+    }
+}
+
+// Where no taps are folded, an item reads the same pixel in every stage. Then padding needs no branch: the item loads
+// the nearest pixel, and commit() puts zeros in its place.
+const bool FIXED_PIXELS = FOLDS == 1 && !PERMUTED;
+uint64_t item_address[ITEMS];
+bool item_is_padding[ITEMS];
+
+void locate_items() {
+    UNROLLED(i, ITEMS) {
+        item_is_padding[i] = false;
+        if (!FIXED_PIXELS) continue;
+        Spot spot = window_spot(item_pixel(i));
+        uint pixel;
+        item_is_padding[i] = !find_pixel(spot.at, pixel) || !spot.exists;
+        item_address[i] = x_address(BATCHED ? min(spot.image, args.batch - 1) : 0, group, item_cell(i) * CELL, pixel);
     }
 }
 
 // Starts the loads of a stage. Nothing waits for them until commit().
 void fetch(uint stage) {
     UNROLLED(i, ITEMS) {
-        Spot spot = window_spot(item_pixel(i));
-        spot.exists = spot.exists && item_exists(i);
         uint first = stage * STAGE_TERMS + item_cell(i) * CELL;
-        uint64_t address;
         UNROLLED(j, CELL) fetched[i][j] = 0;
+        if (FIXED_PIXELS) {
+            if (TERMS % STAGE_TERMS == 0 || first < TERMS) fetch_run(i, item_address[i], stage * STAGE_TERMS * x_channel_bytes(), first);
+            continue;
+        }
+        Spot spot = window_spot(item_pixel(i));
+        uint64_t address;
         if (WHOLE_CELLS) {
             ivec4 term = decode_term(first);
-            if (find_term(spot, term, address)) fetch_run(i, address, term.w);
+            if (find_term(spot, term, address)) fetch_run(i, address, 0, term.w);
             continue;
         }
 #ifdef MATRIX
@@ -108,7 +132,8 @@ shared uint largest_bits[SCALES];
 float largest[OWN_SCALES], scale[OWN_SCALES];
 bool rescaled;
 
-void guard_begin() {
+void stage_begin() {
+    locate_items();
     for (uint s = thread_index(); GUARDED && s < SCALES; s += THREADS) largest_bits[s] = 0;
     UNROLLED(i, OWN_SCALES) largest[i] = 0, scale[i] = 1;
     rescaled = false;
@@ -139,7 +164,12 @@ bool guard_wants_redo() {
     return rescaled;
 }
 
-float unscale_of(uint position) { return rescaled ? power_of_two(-shift_for(largest_bits[position % SCALES])) : 1; }
+float unscale_of(uint position) {
+    float unscale = power_of_two(-shift_for(largest_bits[GATHER ? position : 0]));
+    return GUARDED && rescaled ? unscale : 1;
+}
+
+bool is_unscaled() { return !rescaled; }
 
 void commit(uint first_cell) {
     UNROLLED(i, ITEMS) {
@@ -154,13 +184,13 @@ void commit(uint first_cell) {
                 cell[word] = PAIRED ? fetched[i][word] : fetched[i][2 * word] | fetched[i][2 * word + 1] << 16;
             }
         }
-        if (item_exists(i)) cells[first_cell + item_place(i)] = cell;
+        if (item_exists(i)) cells[first_cell + item_place(i)] = item_is_padding[i] ? uvec4(0) : cell;
     }
 }
 
 #else
 
-void guard_begin() {}
+void stage_begin() { locate_items(); }
 
 bool guard_wants_redo() {
     barrier();
@@ -173,7 +203,7 @@ void commit(uint first_cell) {
     UNROLLED(i, ITEMS) {
         vec4 cell;
         UNROLLED(j, 4) cell[j] = fetched_value(i, j);
-        if (item_exists(i)) cells[first_cell + item_place(i)] = floatBitsToUint(cell);
+        if (item_exists(i)) cells[first_cell + item_place(i)] = item_is_padding[i] ? uvec4(0) : floatBitsToUint(cell);
     }
 }
 

@@ -9,7 +9,7 @@ uint team_k() { return TEAMS_K > 1 ? team_index() / (TEAMS_M * TEAMS_N) : 0; }
 
 uint group, split, row_tile;
 Sum sum[TEAM_M][WINOGRAD ? 2 * TEAM_N : TEAM_N];
-shared vec2 row_terms[TILE_ROWS];
+shared float row_scales[TILE_ROWS], row_biases[TILE_ROWS];
 
 // Workgroups that read the same x are neighbours, so that it is still in the cache. Returns the tile of positions.
 uint locate_workgroup(uint row_tiles) {
@@ -42,6 +42,8 @@ void share_row_terms() {
     UNROLLED(i, CEIL_DIV(TILE_ROWS, THREADS)) {
         vec2 terms = uintBitsToFloat(own_row_terms[i]);
         uint row = thread_index() + i * THREADS;
-        if (row < TILE_ROWS) row_terms[row] = vec2(terms.x, split == 0 ? terms.y : 0);
+        if (row >= TILE_ROWS) break;
+        row_scales[row] = terms.x;
+        row_biases[row] = split == 0 ? terms.y : 0;
     }
 }

@@ -19,14 +19,14 @@ uint tile_position(uint n) {
     return (team_n() * TEAM_N + n) * FRAGMENT_N;
 }
 
-Spot position_spot(uint position) {
-    if (GATHER) return nth_position(tile * TILE_W + position);
+Spot output_spot(uint position) {
+    if (GATHER) return nth_output(tile * TILE_W + position);
     ivec3 offset = TILE_H > 1 ? ivec3(0, position / PITCH, position % PITCH) : ivec3(0, 0, position);
     return Spot(corner.image, corner.at + offset, offset.y < TILE_H && offset.z < TILE_W && within(corner.at + offset, out_size()));
 }
 
 Spot window_spot(uint pixel) {
-    Spot spot = GATHER ? position_spot(pixel) : corner;
+    Spot spot = GATHER ? nth_position(tile * TILE_W + pixel) : corner;
     spot.at = spot.at * AXES(STRIDE) - padding();
     if (!GATHER) spot.at += ivec3(0, pixel / WINDOW_W * SKIP_H, pixel % WINDOW_W * SKIP_W);
     return spot;
@@ -93,7 +93,7 @@ void sweep() {
     uint end_stage = STAGES % SPLITS == 0 ? first_stage + SPLIT_STAGES : min(first_stage + SPLIT_STAGES, STAGES);
     // A team's first position is its highest and leftmost, unless its fragments run across the ends of rows.
     bool has_work = (row_tile * TEAMS_M + team_m()) * TEAM_M < ROW_FRAGMENTS &&
-                    (!STRIPS && TILE_H > 1 || position_spot(tile_position(0)).exists);
+                    (!STRIPS && TILE_H > 1 || output_spot(tile_position(0)).exists);
     fetch(first_stage);
     UNROLLED(turn, AHEAD) fetch_weights(first_stage, turn);
     share_row_terms();
@@ -115,7 +115,7 @@ void main() {
         corner = Spot(BATCHED ? index : 0, unflatten(in_image, tiles) * size, true);
     }
     fetch_row_terms(ROW_FRAGMENTS);
-    guard_begin();
+    stage_begin();
     [[dont_unroll]] do sweep();
     while (guard_wants_redo());
 

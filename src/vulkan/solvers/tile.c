@@ -42,6 +42,7 @@ static bool lay_out(const struct task *task, const struct fragments *f, enum til
         if ((layout->shared_bytes = lt_vk_reserve_cells(task, c->BUFFERS * cells, c))) break;
     c->WINOGRAD = method == TILE_WINOGRAD;
     c->SKIP_OUTSIDE = config->skip;
+    c->BLOCK_STORES &= c->GATHER || c->STRIPS || c->TILE_H == 1; /* else fragments run across the ends of rows */
 
     const int64_t tiles = c->GATHER
                               ? ceil_div(form->batch * form->positions, c->TILE_W)

@@ -87,6 +87,8 @@ void lt_vk_tiling_constants(const struct task *task, const struct fragments *fra
         c->ACTIVATION = LATHE_NO_ACTIVATION;
         c->RESIDUAL = false;
     }
+    c->BLOCK_STORES = fragments->on_matrices && tiling->teams_k == 1 && !c->TRANSPOSED &&
+                      c->Y_TYPE != LATHE_BF16 && task->form.rows >= fragments->m;
 }
 
 int64_t lt_vk_reserve_cells(const struct task *task, int64_t cells, struct constants *c) {
