@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array)) /* NOLINT(bugprone-sizeof-expression): of pointers too */
 #define MIB ((int64_t)1 << 20)
 
 static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }

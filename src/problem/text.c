@@ -97,7 +97,7 @@ static lathe_status parse_pair(struct parser *parser, char *word) {
 static lathe_status parse_pairs(struct parser *parser, const char *text) {
     memset(parser->in_this_text, 0, sizeof parser->in_this_text);
     for (;;) {
-        char word[WORD_SIZE];
+        char word[WORD_SIZE] = "";
         TRY(next_word(&text, word));
         if (!*word) return lt_ok();
         TRY(parse_pair(parser, word));
@@ -123,7 +123,7 @@ static lathe_status complete(struct parser *parser) {
 }
 
 static lathe_status parse(const char *text, const char *overrides, struct lathe_problem *problem) {
-    char word[WORD_SIZE];
+    char word[WORD_SIZE] = "";
     unsigned op;
     TRY(next_word(&text, word));
     TRY(parse_word("operation", word, lt_op_names, &op));
