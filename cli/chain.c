@@ -31,7 +31,7 @@ void chain_validate(const struct suite *suite) {
 static void interleave(struct chain *chain, const struct suite *suite, struct lathe_survey *const *surveys) {
     size_t occurrences = 0;
     for (size_t i = 0; i < suite->size; i++) occurrences += suite->cases[i].count;
-    chain->links = zeroed(occurrences, sizeof *chain->links);
+    chain->links = allocated(reallocarray(NULL, occurrences, sizeof *chain->links));
     const int passes = suite_passes(suite);
     for (int pass = 0; pass < passes; pass++)
         for (size_t i = 0, chosen; i < suite->size; i++)

@@ -50,7 +50,7 @@ TEST(sums_of_4608_equal_terms) {
     static const struct {
         float x, sum;
         double relative_error;
-    } cases[] = {{16, 73728, 2e-5}, {1e-8F, 4608 * 1e-8F, fast_error}, {131000, 603648000, fast_error}};
+    } cases[] = {{16, 73728, 2e-5}, {1e-8F, 4608 * 1e-8F, fast_error}, {131000, 603648000.0F, fast_error}};
 
     for (size_t t = 0; t < COUNT_OF(texts); t++) {
         const struct lathe_problem problem = parsed(texts[t]);
