@@ -124,7 +124,7 @@ static lathe_status complete(struct parser *parser) {
 
 static lathe_status parse(const char *text, const char *overrides, struct lathe_problem *problem) {
     char word[WORD_SIZE] = "";
-    unsigned op;
+    unsigned op = 0;
     TRY(next_word(&text, word));
     TRY(parse_word("operation", word, lt_op_names, &op));
     struct parser parser = {.problem = lathe_problem_defaults(op)};
