@@ -79,11 +79,9 @@ typedef tensor *upsample_1d(struct ggml_context *context, const struct lathe_pro
 /* ggml takes one signal at a time. */
 static tensor *upsample_batch(struct contexts in, const struct lathe_problem *p, tensor *w, upsample_1d *how) {
     if (p->rank != 1 || p->dilation[0] != 1 || p->groups != 1) return NULL;
-    tensor *y = NULL;
-    for (int64_t item = 0; item < p->batch; item++) {
-        tensor *one = how(in.others, p, w, ggml_new_tensor_2d(in.others, GGML_TYPE_F32, p->in[0], p->in_channels));
-        y = y ? ggml_concat(in.others, y, one, 2) : one;
-    }
+    tensor *x = ggml_new_tensor_2d(in.others, GGML_TYPE_F32, p->in[0], p->in_channels), *y = how(in.others, p, w, x);
+    for (int64_t item = 1; item < p->batch; item++)
+        y = ggml_concat(in.others, y, how(in.others, p, w, ggml_dup_tensor(in.others, x)), 2);
     return with_bias(in, p, y, 1);
 }
 

@@ -78,6 +78,7 @@ static double least_us(ggml_backend_t backend, struct ggml_cgraph *graph, double
 }
 
 /* The same work on the same memory, but as other tensors: ggml would convert an x that it knows again only once. */
+/* NOLINTNEXTLINE(misc-no-recursion): a lowering is a few nodes deep */
 static tensor *twin_of(struct ggml_context *context, tensor *t, const tensor *weights, tensor *other_weights) {
     if (t == weights) return other_weights;
     tensor *twin = ggml_dup_tensor(context, t);
