@@ -60,6 +60,35 @@ void write_fragments(uint first_cell, uint stage) {
     }
 }
 
+#ifdef MATRIX
+
+// A tile of one position fills one column of each fragment. Other workgroups fill the other columns.
+shared uvec4 column_numbers[FRAGMENT_N * STEP_CELLS];
+
+void number_columns() {
+    for (uint i = thread_index(); i < FRAGMENT_N * STEP_CELLS; i += THREADS) column_numbers[i] = uvec4(packHalf2x16(vec2(i / STEP_CELLS)));
+}
+
+void write_column(uint first_cell, uint stage) {
+    Inputs numbers;
+    coopMatLoad(numbers, column_numbers, 0, STEP_CELLS, gl_CooperativeMatrixLayoutColumnMajor);
+    const uint PIECE = 2 * PIECE_WORDS(INPUT_WORDS);
+    uint64_t fragment = (uint64_t(group) * fragment_count() + tile / SIDE) * STORED_STEPS + stage * STAGE_STEPS;
+    [[dont_unroll]] for (uint step = team_index(); step < STAGE_STEPS && stage * STAGE_STEPS + step < STORED_STEPS; step += TEAMS) {
+        Inputs inputs = inputs_at(first_cell + step * STEP_CELLS, 0);
+        uint64_t address = args.y + (fragment + step) * BYTES + OWN_OFFSET(INPUT_WORDS, LANES);
+        UNROLLED(i, 2 * INPUT_WORDS) if (float(numbers[i]) == float(tile % SIDE))
+            Out16(address + (i / PIECE * PIECE * LANES + i % PIECE) * 2).value = uint16_t(INPUT_WORD(inputs, i / 2) >> i % 2 * 16);
+    }
+}
+
+#else
+
+void number_columns() {}
+void write_column(uint first_cell, uint stage) {}
+
+#endif
+
 void write_rows(uint first_cell, uint stage) {
     const uint ROW_CELLS = STORED_STEPS * STEP_CELLS;
     UNROLLED(i, ITEMS) {
@@ -89,6 +118,7 @@ void main() {
     tile = workgroup_index();
     group = take(tile, GROUPS);
     stage_begin();
+    if (TILE_W == 1) number_columns();
     bool only_measuring = ON_MATRICES && AS_WEIGHTS;
     [[dont_unroll]] do {
         fetch(0);
@@ -97,6 +127,8 @@ void main() {
             if (only_measuring) continue;
             if (PLAIN_ROWS)
                 write_rows(first_cell, stage);
+            else if (TILE_W == 1)
+                write_column(first_cell, stage);
             else
                 write_fragments(first_cell, stage);
         }

@@ -88,11 +88,11 @@ void finish_by_patches() {
 
 #ifdef MATRIX
 
-layout(buffer_reference, buffer_reference_align = 16) restrict buffer Block { uvec4 lines[]; };
+layout(buffer_reference, buffer_reference_align = 16) restrict buffer Lines { uvec4 lines[]; };
 
 #define BY_LAYOUT(operation, matrix, address, pitch)                                           \
-    if (IS_PLANAR) operation(matrix, Block(address).lines, 0, pitch, gl_CooperativeMatrixLayoutRowMajor); \
-    else operation(matrix, Block(address).lines, 0, pitch, gl_CooperativeMatrixLayoutColumnMajor);
+    if (IS_PLANAR) operation(matrix, Lines(address).lines, 0, pitch, gl_CooperativeMatrixLayoutRowMajor); \
+    else operation(matrix, Lines(address).lines, 0, pitch, gl_CooperativeMatrixLayoutColumnMajor);
 
 void store_block(Sum value, uint64_t offset, uint pitch) {
     coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_N, gl_MatrixUseAccumulator> narrow;

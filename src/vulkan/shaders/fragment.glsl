@@ -27,7 +27,7 @@ void team_barrier() {
         fragment[2 * index + 1] = pair.y;     \
     }
 #define SET_WEIGHT_WORD SET_WORD
-#define INPUT_WORD(fragment, index) packFloat2x16(f16vec2(fragment[2 * index], fragment[2 * index + 1]))
+#define INPUT_WORD(fragment, index) packFloat2x16(f16vec2(fragment[2 * (index)], fragment[2 * (index) + 1]))
 #define WEIGHT_WORD INPUT_WORD
 
 Inputs inputs_at(uint cell, uint pitch) {

@@ -36,7 +36,8 @@ uint fetched[ITEMS][CELL];
 uint permuted(uint term) {
     const uint PER_LANE = FRAGMENT_K / MAX(K_CLASSES, 1), SPAN = MAX(K_CLASSES, 1) * 32;
     uint k = term % FRAGMENT_K, place = (k < 8 ? K_ORDER_LOW : K_ORDER_HIGH) >> k % 8 * 4 & 15;
-    return term / SPAN * SPAN + place / PER_LANE * 32 + term % SPAN / FRAGMENT_K * PER_LANE + place % PER_LANE;
+    uint value = term % SPAN / FRAGMENT_K * PER_LANE + place % PER_LANE;
+    return term / SPAN * SPAN + place / PER_LANE * 32 + (value & ~3 | value << 1 & 2 | value >> 1 & 1); // see decode_pair()
 }
 
 // The shift of a term's tap, and its channel, which is CHANNELS or more past the last term.

@@ -20,6 +20,7 @@ struct work {
 
     double code_instructions; /* the size of the kernel, which a core must fetch once */
     double memory_bytes;      /* all that the kernel reads and writes, once */
+    bool cold;                /* the weights are in no cache */
 };
 
 /* The most registers that a thread of such a workgroup can have before they spill. */

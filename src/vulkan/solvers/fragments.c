@@ -61,7 +61,7 @@ float lt_vk_row_gain(const float *values, int64_t count) {
     return ldexpf(1, (int)min64(127 + 14 - (int64_t)(largest >> 23), 126));
 }
 
-enum { ON_MATRICES, FOLD, WINOGRAD, TAPS_H, TAPS_W };
+enum { ON_MATRICES, FOLD, WINOGRAD, TAPS_H, TAPS_W, PLAIN_ROWS };
 
 struct packer {
     const struct form *form;
@@ -138,7 +138,9 @@ static lathe_status pack(const struct task *task, const struct packing *packing,
                 (struct row_terms){1 / gain, bias ? bias[group * form->bias_group_stride + row / form->phases] : 0};
         }
         char *fragment = (char *)packed + head + strip * p.steps * p.order.halo_taps * p.fragments.weight_bytes;
-        for (int64_t step = 0; step < p.steps; step++)
+        for (int64_t i = 0; packing->parameter[PLAIN_ROWS] && i < m * pitch; i++)
+            number_store(LATHE_F16, fragment, i, ordered[i]);
+        for (int64_t step = 0; !packing->parameter[PLAIN_ROWS] && step < p.steps; step++)
             for (int64_t tap = 0; tap < p.order.halo_taps; tap++, fragment += p.fragments.weight_bytes)
                 write_fragment(&p, ordered + (tap * p.steps + step) * p.fragments.k, pitch, fragment);
         free(ordered);
@@ -161,4 +163,10 @@ struct packing lt_vk_fragment_packing(const struct task *task, const struct frag
                              [WINOGRAD] = winograd,
                              [TAPS_H] = (int32_t)form->axis[HEIGHT].taps,
                              [TAPS_W] = (int32_t)form->axis[WIDTH].taps}};
+}
+
+struct packing lt_vk_row_packing(const struct task *task, const struct fragments *fragments) {
+    struct packing packing = lt_vk_fragment_packing(task, fragments, FOLD_ALL, false);
+    packing.parameter[PLAIN_ROWS] = true;
+    return packing;
 }

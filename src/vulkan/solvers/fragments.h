@@ -53,4 +53,7 @@ float lt_vk_row_gain(const float *values, int64_t count);
 struct packing lt_vk_fragment_packing(const struct task *task, const struct fragments *fragments, enum fold fold,
                                       bool winograd);
 
+/* After the row terms comes an ordinary f16 matrix with every tap folded, padded to whole fragments. */
+struct packing lt_vk_row_packing(const struct task *task, const struct fragments *fragments);
+
 #endif

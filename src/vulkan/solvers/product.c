@@ -17,10 +17,7 @@ static int64_t all_steps(const struct task *task, const struct fragments *f) {
 /* Returns the bytes of shared memory, or 0 if the tiling does not fit. */
 static int64_t lay_out(const struct task *task, const struct tiling *tiling, struct constants *constants,
                        struct two_pass *passes) {
-    const struct fragments f = best_fragments(task);
-    const struct product_needs needs = {f, tile_rows(tiling, &f), tile_positions(tiling, &f), tiling->splits};
-    lt_vk_tiling_constants(task, &f, tiling, constants);
-    return lt_vk_two_pass_lay_out(task, &needs, passes) ? lt_vk_reserve_cells(task, 0, constants) : 0;
+    return lt_vk_two_pass_tile(task, (struct product_needs){best_fragments(task)}, tiling, constants, passes);
 }
 
 static void consider(const struct search *s, const struct tiling *t) {

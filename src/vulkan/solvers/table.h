@@ -4,8 +4,16 @@
 
 #include "plan/solver.h"
 
-extern const struct solver lt_vk_direct_coopmat, lt_vk_gather_coopmat, lt_vk_winograd, lt_vk_direct_tiled,
-    lt_vk_gather_tiled, lt_vk_direct, lt_vk_im2col, lt_vk_matmul, lt_vk_col2im;
+/* clang-format off */
+#define VULKAN_SOLVERS(X) \
+    X(direct_coopmat) X(gather_coopmat) X(winograd) X(direct_tiled) X(gather_tiled) X(direct) X(im2col) X(col2im) \
+    X(matvec_plain) X(matvec_stored) X(matvec_columns) X(matvec_kmajor) X(matvec_groups4) X(matvec_groups16) \
+    X(matmul) X(matmul_coopmat2) X(matmul_quantised)
+/* clang-format on */
+
+#define DECLARE(name) extern const struct solver lt_vk_##name;
+VULKAN_SOLVERS(DECLARE)
+#undef DECLARE
 
 extern const struct solver *const lt_vk_solvers[];
 

@@ -79,16 +79,12 @@ void lt_vk_tiling_constants(const struct task *task, const struct fragments *fra
     c->TEAMS_M = tiling->teams_m;
     c->TEAMS_N = tiling->teams_n;
     c->TEAMS_K = tiling->teams_k;
-    c->SPLITS = tiling->splits;
+
     c->STEPS = tiling->steps;
     c->AHEAD = tiling->ahead;
-    if (tiling->splits > 1) { /* the tail waits for the reduction */
-        c->Y_TYPE = LATHE_F32;
-        c->ACTIVATION = LATHE_NO_ACTIVATION;
-        c->RESIDUAL = false;
-    }
-    c->BLOCK_STORES = fragments->on_matrices && tiling->teams_k == 1 && !c->TRANSPOSED &&
-                      c->Y_TYPE != LATHE_BF16 && task->form.rows >= fragments->m;
+    lt_vk_split_constants(tiling->splits, c);
+    c->BLOCK_STORES = fragments->on_matrices && tiling->teams_k == 1 && !c->TRANSPOSED && c->Y_TYPE != LATHE_BF16 &&
+                      task->form.rows >= fragments->m;
 }
 
 int64_t lt_vk_reserve_cells(const struct task *task, int64_t cells, struct constants *c) {
@@ -116,6 +112,14 @@ struct work lt_vk_tiling_work(const struct task *task, const struct constants *c
                          .end_instructions = outputs * (10.0 + 3 * c->TEAMS_K) + c->THREADS * (100 + 60 * patches),
                          .code_instructions = 400,
                          .memory_bytes = y_bytes};
+}
+
+void lt_vk_split_constants(int64_t splits, struct constants *constants) {
+    constants->SPLITS = splits;
+    if (splits == 1) return;
+    constants->Y_TYPE = LATHE_F32;
+    constants->ACTIVATION = LATHE_NO_ACTIVATION;
+    constants->RESIDUAL = false;
 }
 
 double lt_vk_reduce_seconds(const struct task *task, int64_t splits) {

@@ -44,6 +44,9 @@ static inline int64_t partial_bytes(const struct task *task, int64_t splits) {
     return splits > 1 ? splits * y_elements(&task->form) * (int64_t)sizeof(float) : 0;
 }
 
+/* Leaves the tail to the reduction. */
+void lt_vk_split_constants(int64_t splits, struct constants *constants);
+
 double lt_vk_reduce_seconds(const struct task *task, int64_t splits);
 
 /* Leaves `reduce` empty if there is one split. */

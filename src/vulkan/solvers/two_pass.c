@@ -17,6 +17,7 @@ static int64_t stored_steps(const struct constants *c) {
     return ceil_div(c->K_CLASSES ? round_up(terms, (int64_t)32 * c->K_CLASSES) : terms, c->FRAGMENT_K);
 }
 
+static int64_t all_positions(const struct task *task) { return task->form.batch * task->form.positions; }
 static int64_t side_of(const struct constants *c) { return c->AS_WEIGHTS ? c->FRAGMENT_M : c->FRAGMENT_N; }
 
 /* A workgroup takes all the terms of a few positions, about four cells for each thread at a time. */
@@ -31,12 +32,17 @@ static void shape_conversion(const struct task *task, const struct product_needs
     c->AS_WEIGHTS = as_weights;
     c->BIAS = as_weights && task->problem.bias;
     c->PLAIN_ROWS = needs->plain_rows;
-    c->THREADS = min64(8 * f->lanes, max_threads(gpu));
+    lt_vk_role_constants(&needs->roles, c);
+    /* A few long rows would leave most cores idle, so then each gets a large workgroup to itself. */
+    const bool row_by_row = f->on_matrices && !as_weights && !needs->plain_rows && c->LAYOUT != LATHE_PLANAR &&
+                            task->form.groups * all_positions(task) <= (int64_t)4 * gpu->base.info.cores &&
+                            stored_steps(c) >= 64;
+    c->THREADS = min64((row_by_row ? 16 : 8) * f->lanes, max_threads(gpu));
     c->TEAMS_K = c->BUFFERS = 1;
     const int64_t cells = min64((int64_t)4 * c->THREADS, gpu->hardware.limits.maxComputeSharedMemorySize / 40);
-    int64_t positions = max64(side_of(c), c->LAYOUT == LATHE_PLANAR ? f->lanes : 1);
+    int64_t positions = row_by_row ? 1 : max64(side_of(c), c->LAYOUT == LATHE_PLANAR ? f->lanes : 1);
     c->STEPS = clamp64(cells / positions * f->cell / f->k, 1, stored_steps(c));
-    while (2 * positions * c->STEPS * (f->k / f->cell) <= cells / 2) positions *= 2;
+    while (!row_by_row && 2 * positions * c->STEPS * (f->k / f->cell) <= cells / 2) positions *= 2;
     c->SHARED_CELLS = lt_vk_staging_constants(&(struct staging){.fold = FOLD_ALL, .pad = 1}, positions, c->STEPS, c);
 }
 
@@ -56,8 +62,6 @@ static void size_chunk(const struct product_needs *needs, int64_t count, int64_t
     conversion->chunk_bytes = conversion->scale_bytes + round_up(strips * strip_bytes, 16);
 }
 
-static int64_t all_positions(const struct task *task) { return task->form.batch * task->form.positions; }
-
 bool lt_vk_two_pass_lay_out(const struct task *task, const struct product_needs *needs, struct two_pass *passes) {
     const int64_t partials = partial_bytes(task, needs->splits), budget = task->scratch_limit - partials;
     *passes = (struct two_pass){*needs, .w.chunk = task->form.rows};
@@ -72,6 +76,15 @@ bool lt_vk_two_pass_lay_out(const struct task *task, const struct product_needs 
     }
     passes->scratch_bytes = passes->x.chunk_bytes + passes->w.chunk_bytes + partials;
     return !partials || (passes->x.chunk == all_positions(task) && passes->w.chunk == task->form.rows);
+}
+
+int64_t lt_vk_two_pass_tile(const struct task *task, struct product_needs needs, const struct tiling *tiling,
+                            struct constants *constants, struct two_pass *passes) {
+    needs.tile_rows = tile_rows(tiling, &needs.fragments);
+    needs.tile_positions = tile_positions(tiling, &needs.fragments);
+    needs.splits = tiling->splits;
+    lt_vk_tiling_constants(task, &needs.fragments, tiling, constants);
+    return lt_vk_two_pass_lay_out(task, &needs, passes) ? lt_vk_reserve_cells(task, 0, constants) : 0;
 }
 
 static int64_t conversion_workgroups(const struct constants *c, int64_t count) {

@@ -3,14 +3,15 @@
 #ifndef LATHE_VULKAN_SOLVERS_TWO_PASS_H
 #define LATHE_VULKAN_SOLVERS_TWO_PASS_H
 
+#include "vulkan/solvers/lane_roles.h"
 #include "vulkan/solvers/tiling.h"
 
 /* What the second kernel wants. */
 struct product_needs {
     struct fragments fragments;
     int64_t tile_rows, tile_positions, splits;
-    bool plain_rows;                /* ordinary f16 matrices, not fragments */
-    const struct lane_roles *roles; /* for quantised weights: the order of k that they need */
+    bool plain_rows;         /* ordinary f16 matrices, not fragments */
+    struct lane_roles roles; /* for quantised weights: the order of k that they need */
 };
 
 struct conversion {
@@ -31,6 +32,11 @@ struct two_pass {
 
 /* Works out the conversions and the chunks. False if the product needs one chunk and cannot have it. */
 bool lt_vk_two_pass_lay_out(const struct task *task, const struct product_needs *needs, struct two_pass *passes);
+
+/* The same for a product that is built on teams, whose tiling completes the needs. It also fills in the product's
+ * constants, and returns the bytes of its shared memory, or 0 if it does not fit. */
+int64_t lt_vk_two_pass_tile(const struct task *task, struct product_needs needs, const struct tiling *tiling,
+                            struct constants *constants, struct two_pass *passes);
 
 /* Of all the passes, given the work of one workgroup of the product. */
 double lt_vk_two_pass_seconds(const struct task *task, const struct two_pass *passes, struct work product);
