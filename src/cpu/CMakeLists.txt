@@ -6,7 +6,10 @@ function(lathe_cpu_build isa)
   cmake_parse_arguments(PARSE_ARGV 1 build "" "" "SOURCES;FLAGS")
   list(TRANSFORM build_SOURCES PREPEND kernels/)
   lathe_add_objects(lathe_cpu_${isa} ${build_SOURCES})
-  target_compile_definitions(lathe_cpu_${isa} PRIVATE ISA=${isa} $<$<BOOL:${LATHE_SANITIZE}>:LATHE_SANITIZED>)
+  target_compile_definitions(lathe_cpu_${isa} PRIVATE ISA=${isa})
+  if(LATHE_SANITIZE) # its commas would break a generator expression
+    target_compile_definitions(lathe_cpu_${isa} PRIVATE LATHE_SANITIZED)
+  endif()
   target_compile_options(lathe_cpu_${isa} PRIVATE -ffp-contract=fast ${build_FLAGS})
 endfunction()
 
