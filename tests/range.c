@@ -87,7 +87,6 @@ static uint8_t *bytes_of(const struct ones *ones, size_t size) {
 enum { ROWS = 16, DEPTH_OF_SUM = 256, BLOCK = 32 };
 
 static void check_block_of_2100(const char *type, const void *w) {
-    if (!has_quantised_solvers()) skip();
     static const size_t widths[] = {1, 3, 24};
     for (size_t i = 0; i < COUNT_OF(widths); i++) {
         const size_t n = widths[i];

@@ -1,6 +1,5 @@
 #include "support.h"
 
-#include "base/number.h"
 #include "fatal.h"
 #include "plan/solver.h"
 
@@ -124,12 +123,6 @@ float *run_and_read(const struct lathe_plan *plan, const struct lathe_args *args
     return read_floats(args->y, plan->task.shape.y_bytes);
 }
 
-bool has_quantised_solvers(void) {
-    const struct lathe_problem simplest = parsed("matmul m=8 n=1 k=32 w=q4_0");
-    struct lathe_plan **plan = &new_possession()->plan;
-    return lathe_plan_create(tested.device, &simplest, NULL, plan).code != LATHE_UNSUPPORTED;
-}
-
 struct lathe_survey *verified_survey(const struct lathe_problem *problem, uint32_t candidates) {
     struct lathe_survey_options options = lathe_survey_defaults();
     options.timed = false;
@@ -147,7 +140,6 @@ struct lathe_survey *verified_survey(const struct lathe_problem *problem, uint32
         if (trial->verdict == LATHE_VERDICT_WRONG)
             fail_msg("--solver %s --config '%s' '%s': %s", trial->plan.solver, trial->plan.config, text, trial->note);
     }
-    if (!chosen && (!type_is_quantised(problem->w_type) || has_quantised_solvers()))
-        fail_msg("'%s': no solver runs it", text);
+    if (!chosen) fail_msg("'%s': no solver runs it", text);
     return *survey;
 }

@@ -42,9 +42,6 @@ struct lathe_shape shape_of(const char *text);
 struct lathe_args args_for(const struct lathe_plan *plan, const void *x, const struct lathe_weights *weights);
 float *run_and_read(const struct lathe_plan *plan, const struct lathe_args *args);
 
-/* A back end with any solver for quantised weights must run them all. One with none is not asked to. */
-bool has_quantised_solvers(void);
-
 /* Verifies the most promising configurations of every solver, and fails if one is wrong or none is right. */
 struct lathe_survey *verified_survey(const struct lathe_problem *problem, uint32_t candidates);
 
