@@ -115,30 +115,38 @@ static dnnl_memory_desc_t describe(int rank, const dnnl_dims_t sizes, dnnl_forma
     return description;
 }
 
-/* Runs the convolution on tensors in `layout`, and adds the way there and back. */
-static void time_convolution(struct peer *peer, const char *lowering, dnnl_format_tag_t layout) {
+enum layout { PLANAR, CHANNELS_LAST, OWN_CHOICE };
+
+/* Runs the convolution on tensors in `layout`, and adds the way there and back. A signal may be `lifted` to an image of
+ * one row, for which oneDNN has other kernels. */
+static void time_convolution(struct peer *peer, enum layout layout, int lifted) {
+    static const char *const names[][2] = {
+        {"planar", "planar as 2-D"}, {"channels last", "channels last as 2-D"}, {"reordered", "reordered as 2-D"}};
+    static const dnnl_format_tag_t tags[][LATHE_MAX_RANK] = {
+        {dnnl_ncw, dnnl_nchw, dnnl_ncdhw},
+        {dnnl_nwc, dnnl_nhwc, dnnl_ndhwc},
+        {dnnl_format_tag_any, dnnl_format_tag_any, dnnl_format_tag_any}};
     const struct lathe_problem *p = &peer->item->problem;
-    const int rank = 2 + p->rank, grouped = p->groups > 1;
-    dnnl_dims_t x_sizes = {p->batch, p->in_channels}, y_sizes = {p->batch, p->out_channels};
-    dnnl_dims_t w_sizes = {p->groups}, stride = {0}, gap = {0}, pad = {0}, pad_end = {0};
+    const int rank = 2 + lifted + p->rank, grouped = p->groups > 1;
+    dnnl_dims_t x_sizes = {p->batch, p->in_channels, 1}, y_sizes = {p->batch, p->out_channels, 1};
+    dnnl_dims_t w_sizes = {p->groups, 1, 1, 1}, stride = {1}, gap = {0}, pad = {0}, pad_end = {0};
     w_sizes[grouped] = p->out_channels / p->groups;
     w_sizes[grouped + 1] = p->in_channels / p->groups;
-    for (int a = 0; a < p->rank; a++) {
-        x_sizes[2 + a] = p->in[a];
-        y_sizes[2 + a] = peer->item->shape.out[2 + a];
-        w_sizes[grouped + 2 + a] = p->kernel[a];
-        stride[a] = p->stride[a];
-        gap[a] = p->dilation[a] - 1;
-        pad[a] = p->pad[a];
-        pad_end[a] = (p->pad_end[a] == LATHE_SAME_AS_PAD ? p->pad[a] : p->pad_end[a]) - p->output_pad[a];
+    for (int a = 0, to = lifted; a < p->rank; a++, to++) {
+        x_sizes[2 + to] = p->in[a];
+        y_sizes[2 + to] = peer->item->shape.out[2 + a];
+        w_sizes[grouped + 2 + to] = p->kernel[a];
+        stride[to] = p->stride[a];
+        gap[to] = p->dilation[a] - 1;
+        pad[to] = p->pad[a];
+        pad_end[to] = (p->pad_end[a] == LATHE_SAME_AS_PAD ? p->pad[a] : p->pad_end[a]) - p->output_pad[a];
     }
-    const dnnl_format_tag_t planar = (dnnl_format_tag_t[]){dnnl_ncw, dnnl_nchw, dnnl_ncdhw}[p->rank - 1];
-    if (layout == dnnl_format_tag_undef) layout = planar;
+    const dnnl_format_tag_t planar = tags[PLANAR][rank - 3], tag = tags[layout][rank - 3];
     enum { X, W, BIAS, Y, PLANAR_X, PLANAR_Y, DESCRIPTIONS };
-    dnnl_memory_desc_t d[DESCRIPTIONS] = {describe(rank, x_sizes, layout),
+    dnnl_memory_desc_t d[DESCRIPTIONS] = {describe(rank, x_sizes, tag),
                                           describe(rank + grouped, w_sizes, dnnl_format_tag_any),
                                           describe(1, (dnnl_dims_t){p->out_channels}, dnnl_x),
-                                          describe(rank, y_sizes, layout),
+                                          describe(rank, y_sizes, tag),
                                           describe(rank, x_sizes, planar),
                                           describe(rank, y_sizes, planar)};
     const bool forward = p->op == LATHE_CONV;
@@ -149,8 +157,8 @@ static void time_convolution(struct peer *peer, const char *lowering, dnnl_forma
     const char *implementation;
     check(dnnl_primitive_desc_query(choice, dnnl_query_impl_info_str, 0, &implementation));
     /* The reference code takes minutes and never wins. */
-    if (layout == dnnl_format_tag_any || !strstr(implementation, "ref"))
-        report(peer, lowering,
+    if (layout == OWN_CHOICE || !strstr(implementation, "ref"))
+        report(peer, names[layout][lifted],
                time_reorder(peer, d[PLANAR_X], layout_of(choice, DNNL_ARG_SRC)) + time_primitive(peer, choice) +
                    time_reorder(peer, layout_of(choice, DNNL_ARG_DST), d[PLANAR_Y]));
     check(dnnl_primitive_desc_destroy(choice));
@@ -204,8 +212,8 @@ static void time_case(struct peer *peer) {
         time_sgemm(peer);
         time_packed_matmul(peer);
     } else {
-        time_convolution(peer, "reordered", dnnl_format_tag_any);
-        time_convolution(peer, "planar", dnnl_format_tag_undef);
+        for (enum layout layout = PLANAR; layout <= OWN_CHOICE; layout++)
+            for (int lifted = 0; lifted <= (item->problem.rank == 1); lifted++) time_convolution(peer, layout, lifted);
     }
 }
 

@@ -91,6 +91,7 @@ typedef void multiply_blocked_kernel(const struct blocked_product *product);
 /* sums[row][v][lane] (+)= w[t][row] * x[start[v] + offset[t] + lane], over terms t. */
 struct planar_product {
     const float *x, *w;
+    const float *bias; /* what the rows start from, or NULL */
     const int32_t *offset, *start;
     int64_t terms, rows, vectors;
     float *sums;

@@ -150,6 +150,11 @@ INLINE void planar_tile(const struct planar_product *p, int rows, int vectors, i
     struct tile tile;
     float *sums = p->sums + first * LANES;
     tile_start(&tile, rows, vectors, p->accumulate, sums, p->sum_pitch, LANES);
+    if (p->bias) {
+        UNROLLED for (int r = 0; r < rows; r++) {
+            UNROLLED for (int v = 0; v < vectors; v++) tile.sum[r * vectors + v] = splat(p->bias[r]);
+        }
+    }
     const float *x[MAX_VECTORS], *w = p->w;
     UNROLLED for (int v = 0; v < vectors; v++) x[v] = p->x + p->start[first + v];
     for (const int32_t *offset = p->offset, *end = offset + p->terms; offset < end; offset++, w += rows) {

@@ -70,8 +70,8 @@ INLINE void multiply_band(const struct row_product *p, enum lathe_type type, int
     for (int64_t b = 0; b < blocks; b++, w += block_bytes(type), x += rows) {
         w = enter_block(type, b, w, &factors);
         UNROLLED for (int64_t i = 0; i < block_bytes(type); i += CACHE_LINE) prefetch_near(next + i);
-next = rows == p->rows ? w + block_bytes(type) + AHEAD_BYTES : next + pace;
-add_block(type, rows, w, &factors, x, sum);
+        next = rows == p->rows ? w + block_bytes(type) + AHEAD_BYTES : next + pace;
+        add_block(type, rows, w, &factors, x, sum);
     }
     UNROLLED for (int r = 0; r < rows; r++) store(p->sums + (first + r) * LANES, sum[r]);
 }

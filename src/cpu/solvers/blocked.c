@@ -148,22 +148,41 @@ static void multiply_then_scatter(const struct worker *worker, const struct plac
     }
 }
 
-static void multiply_panel(const struct worker *worker, const struct place *place, int64_t column, int64_t block,
-                           float *sums) {
+/* The positions of a tile, on one axis, that reach x. The others see only zeros, and need no multiplying. */
+struct reach {
+    int64_t first, count;
+};
+
+static struct reach reach_of(const struct worker *worker, const struct place *place, int a) {
+    const struct form *form = &worker->task->form;
+    const struct form_axis *axis = &form->axis[a];
+    const int64_t size = a == WIDTH ? place->width : place->height;
+    const unsigned method = ((const struct blocked *)worker->state)->method;
+    if (form->pad_mode != LATHE_PAD_ZEROS || form->transposed || method & BLOCKED_AMX) return (struct reach){0, size};
+    const int64_t first = ceil_div(max64(axis->pad - (axis->taps - 1) * axis->dilation, 0), axis->stride);
+    const int64_t begin = clamp64(first - place->origin[a], 0, size);
+    return (struct reach){begin, clamp64(ceil_div(axis->in + axis->pad, axis->stride) - place->origin[a], begin, size) -
+                                     begin};
+}
+
+static void multiply_panel(const struct worker *worker, const struct place *place, const struct reach reach[AXES],
+                           int64_t column, int64_t block, float *sums) {
+    const struct reach y = reach[HEIGHT], x = reach[WIDTH];
+    if (!y.count || !x.count) return;
     const struct blocked *b = worker->state;
     const struct panels *panels = &b->panels;
     /* AMX wants long runs, and so computes the gaps between rows as well. */
-    const bool amx = b->method & BLOCKED_AMX, one_run = amx || place->width == b->window.columns;
+    const bool amx = b->method & BLOCKED_AMX, one_run = amx || x.count == b->window.columns;
     struct blocked_product product = {
-        .x = worker->scratch + b->window_at,
+        .x = worker->scratch + b->window_at + (y.first * b->window.columns + x.first) * panels->lanes,
         .offset = (const int32_t *)(worker->scratch + b->offsets_at),
         .segments = worker->task->form.taps * min64(b->blocks, panels->blocks - block),
         .depth = panels->depth,
-        .runs = one_run ? 1 : place->height,
-        .length = place->width + (one_run ? (place->height - 1) * b->window.columns : 0),
+        .runs = one_run ? 1 : y.count,
+        .length = x.count + (one_run ? (y.count - 1) * b->window.columns : 0),
         .x_run_pitch = b->window.columns * panels->lanes,
         .sum_run_pitch = b->sum_row_pitch,
-        .sums = sums,
+        .sums = sums + y.first * b->sum_row_pitch + x.first * panels->lanes,
         .vectors = min64(panels->width, panels->columns - column),
         .sum_pitch = b->column_pitch,
         .accumulate = block > 0,
@@ -194,13 +213,17 @@ static void run(const struct worker *worker, int64_t item) {
     const bool one_pass = b->blocks == panels->blocks;
     const bool loaded = one_pass && worker->previous >= 0 && worker->previous / b->splits == tile;
     if (worker->previous < 0) list_offsets(worker, (int32_t *)(worker->scratch + b->offsets_at));
+    const struct reach reach[AXES] = {[HEIGHT] = reach_of(worker, &place, HEIGHT), reach_of(worker, &place, WIDTH)};
+    if (reach[HEIGHT].count < place.height || reach[WIDTH].count < place.width)
+        memset(worker->scratch + b->sums_at, 0,
+               (one_pass ? panels->slab : b->columns) * b->column_pitch * sizeof(float));
     for (int64_t block = 0; block < panels->blocks; block += b->blocks) {
         if (!loaded) load_window(worker, &place, block, min64(b->blocks, panels->blocks - block));
         for (int64_t slab = first; slab < end; slab += panels->slab) {
             const int64_t columns = min64(panels->slab, end - slab);
             float *sums = worker->scratch + b->sums_at + (one_pass ? 0 : slab - first) * b->column_pitch;
             for (int64_t c = 0; c < columns; c += panels->width)
-                multiply_panel(worker, &place, slab + c, block, sums + c * b->column_pitch);
+                multiply_panel(worker, &place, reach, slab + c, block, sums + c * b->column_pitch);
             if (block + b->blocks >= panels->blocks)
                 lt_cpu_store_columns(worker, &place, slab, columns, form->filters, sums, b->column_pitch,
                                      b->sum_row_pitch);

@@ -36,10 +36,15 @@ enum blocked_method {
 void lt_cpu_offer_blocked(const struct task *task, unsigned method, int32_t variant, struct offers *offers);
 lathe_status lt_cpu_prepare_blocked(struct lathe_plan *plan, unsigned method);
 
-/* A vector holds pixels: for few filters or few channels, and where transposing would cost more than it gains.
- * Unless taps are `shared`, this is im2col. */
-void lt_cpu_offer_planar(const struct task *task, bool shared, int32_t variant, struct offers *offers);
-lathe_status lt_cpu_prepare_planar(struct lathe_plan *plan, bool shared);
+/* A vector holds pixels: for few filters or few channels, and where transposing would cost more than it gains. */
+enum planar_method {
+    PLANAR_WINDOW,
+    PLANAR_IM2COL,   /* no two taps share a strand */
+    PLANAR_IN_PLACE, /* a pointwise convolution's x is its own window */
+};
+
+void lt_cpu_offer_planar(const struct task *task, enum planar_method method, int32_t variant, struct offers *offers);
+lathe_status lt_cpu_prepare_planar(struct lathe_plan *plan, enum planar_method method);
 
 /* Why a zero may not stand in for a weight that a transposed kernel lacks; NULL if it may. */
 static inline const char *objection_to_holes(const struct task *task) {

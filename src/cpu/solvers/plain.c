@@ -6,11 +6,11 @@
 #define PLAIN_SOLVER .state_bytes = LOWERING_STATE_BYTES, .enqueue = lt_cpu_enqueue
 
 static const char *offer_im2col(const struct task *task, struct offers *offers) {
-    lt_cpu_offer_planar(task, false, 0, offers);
+    lt_cpu_offer_planar(task, PLANAR_IM2COL, 0, offers);
     return NULL;
 }
 
-static lathe_status prepare_im2col(struct lathe_plan *plan) { return lt_cpu_prepare_planar(plan, false); }
+static lathe_status prepare_im2col(struct lathe_plan *plan) { return lt_cpu_prepare_planar(plan, PLANAR_IM2COL); }
 
 const struct solver lt_cpu_im2col = {.name = "im2col",
                                      .families = FAMILIES_FORWARD,
@@ -36,15 +36,18 @@ const struct solver lt_cpu_col2im = {.name = "col2im",
                                      PLAIN_SOLVER};
 
 static const char *offer_pointwise(const struct task *task, struct offers *offers) {
-    lt_cpu_offer_planar(task, true, 0, offers);
+    lt_cpu_offer_planar(task, PLANAR_WINDOW, false, offers);
+    lt_cpu_offer_planar(task, PLANAR_IN_PLACE, true, offers);
     return NULL;
 }
 
-static lathe_status prepare_pointwise(struct lathe_plan *plan) { return lt_cpu_prepare_planar(plan, true); }
+static lathe_status prepare_pointwise(struct lathe_plan *plan) {
+    return lt_cpu_prepare_planar(plan, plan->offer.knob[KNOB_VARIANT] ? PLANAR_IN_PLACE : PLANAR_WINDOW);
+}
 
 const struct solver lt_cpu_pointwise = {.name = "pointwise",
                                         .families = FAMILY_POINTWISE,
-                                        .knobs = {TILE_KNOBS},
+                                        .knobs = {TILE_KNOBS, "in_place"},
                                         .offer = offer_pointwise,
                                         .prepare = prepare_pointwise,
                                         PLAIN_SOLVER};
@@ -52,12 +55,12 @@ const struct solver lt_cpu_pointwise = {.name = "pointwise",
 static const char *offer_direct(const struct task *task, struct offers *offers) {
     if (objection_to_holes(task)) return objection_to_holes(task);
     if (task->family != FAMILY_DEPTHWISE) lt_cpu_offer_blocked(task, BLOCKED_PACKED, false, offers);
-    if (task->family != FAMILY_POINTWISE) lt_cpu_offer_planar(task, true, true, offers);
+    if (task->family != FAMILY_POINTWISE) lt_cpu_offer_planar(task, PLANAR_WINDOW, true, offers);
     return NULL;
 }
 
 static lathe_status prepare_direct(struct lathe_plan *plan) {
-    return plan->offer.knob[KNOB_VARIANT] ? lt_cpu_prepare_planar(plan, true)
+    return plan->offer.knob[KNOB_VARIANT] ? lt_cpu_prepare_planar(plan, PLANAR_WINDOW)
                                           : lt_cpu_prepare_blocked(plan, BLOCKED_PACKED);
 }
 

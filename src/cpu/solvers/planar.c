@@ -14,7 +14,8 @@ struct planar {
     int64_t band;         /* rows that are multiplied at once */
     int64_t groups, rows; /* of one item: part of a group's rows, or several whole groups */
     int64_t splits, tiles;
-    int64_t channels; /* in the window at one time */
+    int64_t channels;       /* in the window at one time */
+    bool reads_x, writes_y; /* with no copy in between */
     int64_t row_pitch, strand_pitch, channel_pitch, sum_row_pitch, sum_pitch;
     int64_t offsets_at, starts_at, window_at, sums_at; /* in scratch */
 };
@@ -70,6 +71,12 @@ static void load_window(const struct worker *worker, const struct place *place, 
     }
 }
 
+static int64_t element_at(const struct strides *strides, const struct place *place) {
+    int64_t element = place->image * strides->batch + place->group * strides->group;
+    for (int a = 0; a < AXES; a++) element += place->origin[a] * strides->axis[a];
+    return element;
+}
+
 static void run(const struct worker *worker, int64_t item) {
     const struct planar *p = worker->state;
     const struct form *form = &worker->task->form;
@@ -78,15 +85,17 @@ static void run(const struct worker *worker, int64_t item) {
     place.group *= p->groups;
     const int64_t groups = min64(p->groups, form->groups - place.group), lanes = worker->kernels->lanes;
     const bool one_pass = p->channels == form->channels, banded = one_pass && p->groups == 1;
-    const bool loaded = one_pass && worker->previous >= 0 && worker->previous / p->splits == tile;
+    const bool loaded = p->reads_x || (one_pass && worker->previous >= 0 && worker->previous / p->splits == tile);
     if (worker->previous < 0) list_offsets(worker);
 
+    const float *window =
+        p->reads_x ? (const float *)worker->x + element_at(&form->x, &place) : worker->scratch + p->window_at;
     float *sums = worker->scratch + p->sums_at;
     struct planar_product product = {
         .offset = (const int32_t *)(worker->scratch + p->offsets_at),
         .start = (const int32_t *)(worker->scratch + p->starts_at),
         .vectors = ((place.height - 1) * p->sum_row_pitch + place.width + lanes - 1) / lanes,
-        .sum_pitch = p->sum_pitch,
+        .sum_pitch = p->writes_y ? form->y.channel : p->sum_pitch,
     };
     for (int64_t channel = 0; channel < form->channels; channel += p->channels) {
         const int64_t channels = min64(p->channels, form->channels - channel);
@@ -96,25 +105,50 @@ static void run(const struct worker *worker, int64_t item) {
         for (int64_t g = 0; g < groups; g++)
             for (int64_t row = first; row < end; row += p->band) {
                 product.rows = min64(p->band, end - row);
-                product.x = worker->scratch + p->window_at + g * channels * p->channel_pitch;
+                product.x = window + g * channels * p->channel_pitch;
                 product.w =
                     (const float *)worker->w +
                     (((place.group + g) * form->rows + row) * form->channels + channel * product.rows) * form->taps;
                 product.sums = sums + (banded ? 0 : g * form->rows + row - first) * p->sum_pitch;
+                if (p->writes_y) {
+                    product.sums = (float *)worker->sink.y + element_at(&form->y, &place) +
+                                   (g * form->rows + row) * form->y.channel;
+                    product.bias = worker->bias ? worker->bias + (place.group + g) * form->rows + row : NULL;
+                }
                 worker->kernels->multiply_planar(&product);
-                if (banded) lt_cpu_store_rows(worker, &place, row, product.rows, sums, p->sum_pitch, p->sum_row_pitch);
+                if (banded && !p->writes_y)
+                    lt_cpu_store_rows(worker, &place, row, product.rows, sums, p->sum_pitch, p->sum_row_pitch);
             }
     }
-    if (!banded) lt_cpu_store_rows(worker, &place, first, groups * (end - first), sums, p->sum_pitch, p->sum_row_pitch);
+    if (!banded && !p->writes_y)
+        lt_cpu_store_rows(worker, &place, first, groups * (end - first), sums, p->sum_pitch, p->sum_row_pitch);
 }
 
 /* ---- Planning ---- */
 
-static struct planar lay_out(const struct task *task, bool shared, const int32_t *knob) {
+/* Whether the rows of y are whole vectors, as the kernel needs if it is to touch the caller's memory itself. */
+static bool has_whole_vectors(const struct task *task) {
+    return task->problem.layout == LATHE_PLANAR && !task->form.transposed &&
+           task->form.axis[WIDTH].out % machine_of(task)->kernels->lanes == 0;
+}
+
+static bool can_read_x(const struct task *task) {
+    return has_whole_vectors(task) && task->problem.x_type == LATHE_F32 && form_is_pointwise(&task->form) &&
+           task->form.x.batch <= INT32_MAX;
+}
+
+static bool can_write_y(const struct task *task, const struct planar *p) {
+    const struct lathe_problem *problem = &task->problem;
+    return has_whole_vectors(task) && problem->y_type == LATHE_F32 && !problem->residual &&
+           problem->activation == LATHE_NO_ACTIVATION && p->channels == task->form.channels &&
+           (p->window.height == 1 || p->window.width == task->form.axis[WIDTH].out);
+}
+
+static struct planar lay_out(const struct task *task, enum planar_method method, const int32_t *knob) {
     const struct form *form = &task->form;
     const int64_t lanes = machine_of(task)->kernels->lanes;
     struct planar p = {.job = {{knob[KNOB_THREADS]}, run},
-                       .window = lt_cpu_window(form, knob[KNOB_HEIGHT], knob[KNOB_WIDTH], shared),
+                       .window = lt_cpu_window(form, knob[KNOB_HEIGHT], knob[KNOB_WIDTH], method != PLANAR_IM2COL),
                        .band = band_of(form),
                        .groups = max64(knob[KNOB_FILTERS] / form->rows, 1),
                        .rows = min64(knob[KNOB_FILTERS], form->rows),
@@ -125,6 +159,9 @@ static struct planar lay_out(const struct task *task, bool shared, const int32_t
     p.row_pitch = round_up(p.window.columns, lanes);
     p.strand_pitch = min64(saturating_mul(p.window.rows, p.row_pitch), INT32_MAX) + lanes;
     p.channel_pitch = lt_cpu_odd_pitch(saturating_mul(p.window.strands, p.strand_pitch));
+    p.reads_x = method == PLANAR_IN_PLACE;
+    if (p.reads_x) p.channel_pitch = form->x.channel;
+    p.writes_y = can_write_y(task, &p);
     p.sum_row_pitch = p.window.width;
     p.sum_pitch = lt_cpu_odd_pitch(p.window.height * p.sum_row_pitch + lanes);
 
@@ -133,7 +170,7 @@ static struct planar lay_out(const struct task *task, bool shared, const int32_t
     team->items = ceil_div(form->groups, p.groups) * p.tiles * p.splits;
     p.offsets_at = lt_cpu_reserve(team, p.channels * form->taps);
     p.starts_at = lt_cpu_reserve(team, p.sum_pitch / lanes);
-    p.window_at = lt_cpu_reserve(team, saturating_mul(p.groups * p.channels, p.channel_pitch));
+    p.window_at = lt_cpu_reserve(team, p.reads_x ? 0 : saturating_mul(p.groups * p.channels, p.channel_pitch));
     p.sums_at = lt_cpu_reserve(team, (banded ? p.band : p.groups * p.rows) * p.sum_pitch);
     return p;
 }
@@ -165,7 +202,7 @@ static double cycles_of(const struct task *task, const struct planar *p) {
     const double straddling = window->axis[WIDTH].taps > 1 ? lanes / 16 : 0;
     const double step = fmax(fmax(band * across, band + across * (1 + straddling) + 1) / 2, 4);
     const double arithmetic = 30 * passes + sets * (terms * step + passes * (band * across + 15));
-    const double window_bytes = 4.0 * (double)p->channels * (double)p->channel_pitch;
+    const double window_bytes = 4.0 * (double)p->channels * (double)(window->strands * p->strand_pitch);
     const double fetch = lt_cpu_fetch_cycles(task, team, window_bytes * passes * 2, window_bytes) +
                          lt_cpu_fetch_cycles(task, team, 4 * terms * band, 4 * terms * (double)form->rows + own);
     const double bands = tiles * (double)form->rows / band;
@@ -175,46 +212,48 @@ static double cycles_of(const struct task *task, const struct planar *p) {
     const double store = tiles * (double)form->rows * (vectors * put + 6 * (double)window->height) +
                          (p->groups == 1 ? 60 * bands : 0) +
                          lt_cpu_tensor_cycles(task, team, (double)task->shape.y_bytes, 4.0 * (double)window->width);
-    return load + bands * lt_cpu_overlapped(arithmetic, fetch) + store;
+    return (p->reads_x ? 0 : load) + bands * lt_cpu_overlapped(arithmetic, fetch) + store;
 }
 
-static void offer_one(const struct task *task, bool shared, int64_t filters, int64_t channels, struct offer *offer,
-                      struct offers *offers) {
+static void offer_one(const struct task *task, enum planar_method method, int64_t filters, int64_t channels,
+                      struct offer *offer, struct offers *offers) {
     offer->knob[KNOB_FILTERS] = (int32_t)min64(filters, INT32_MAX);
     offer->knob[KNOB_CHANNELS] = (int32_t)channels;
-    const struct planar p = lay_out(task, shared, offer->knob);
+    if (method == PLANAR_IN_PLACE && channels < task->form.channels) return;
+    const struct planar p = lay_out(task, method, offer->knob);
     const int64_t threads = p.job.team.threads;
     /* With the whole window at hand, splitting the rows serves only to feed more threads. */
     if (channels < task->form.channels || p.splits == 1 || (threads > 1 && p.job.team.items < 8 * threads * p.splits))
         lt_cpu_offer(task, &p.job.team, cycles_of(task, &p), offer, offers);
 }
 
-static void offer_tile(const struct task *task, bool shared, struct offer *offer, struct offers *offers) {
+static void offer_tile(const struct task *task, enum planar_method method, struct offer *offer, struct offers *offers) {
     enum { MOST_ROWS = 256 };
     const struct form *form = &task->form;
     for (int64_t rows = 0; (rows = lt_cpu_next_size(form->rows, band_of(form), rows));) {
-        offer_one(task, shared, min64(rows, form->rows), form->channels, offer, offers);
+        offer_one(task, method, min64(rows, form->rows), form->channels, offer, offers);
         if (rows >= form->rows || rows >= MOST_ROWS)
             for (int64_t channels = 1; channels < form->channels; channels *= 4)
-                offer_one(task, shared, min64(rows, form->rows), channels, offer, offers);
+                offer_one(task, method, min64(rows, form->rows), channels, offer, offers);
     }
     for (int64_t groups = 1; (groups = lt_cpu_next_size(form->groups, 1, groups)) && groups * form->rows <= MOST_ROWS;)
-        offer_one(task, shared, groups * form->rows, form->channels, offer, offers);
+        offer_one(task, method, groups * form->rows, form->channels, offer, offers);
 }
 
-void lt_cpu_offer_planar(const struct task *task, bool shared, int32_t variant, struct offers *offers) {
+void lt_cpu_offer_planar(const struct task *task, enum planar_method method, int32_t variant, struct offers *offers) {
     enum { MOST_POSITIONS = 8192 };
+    if (method == PLANAR_IN_PLACE && !can_read_x(task)) return;
     const struct form *form = &task->form;
     const int64_t lanes = machine_of(task)->kernels->lanes;
     const int64_t floats = saturating_mul(saturating_mul(form->groups, form->rows), form->channels * form->taps);
     struct offer offer = {.knob[KNOB_VARIANT] = variant, .packing = {pack, lt_cpu_packed_bytes(task, floats)}};
     for (struct shape shape = {0}; lt_cpu_next_shape(task, lanes, 1, MOST_POSITIONS, &shape);) {
         set_shape(&offer, &shape);
-        offer_tile(task, shared, &offer, offers);
+        offer_tile(task, method, &offer, offers);
     }
 }
 
-lathe_status lt_cpu_prepare_planar(struct lathe_plan *plan, bool shared) {
-    *(struct planar *)plan->state = lay_out(&plan->task, shared, plan->offer.knob);
+lathe_status lt_cpu_prepare_planar(struct lathe_plan *plan, enum planar_method method) {
+    *(struct planar *)plan->state = lay_out(&plan->task, method, plan->offer.knob);
     return lt_ok();
 }
