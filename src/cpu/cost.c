@@ -4,13 +4,61 @@
 
 #include <math.h>
 
-#define CYCLES_PER_SECOND 3.5e9
+/* Fitted to the times of some thousands of configurations, on AMD Zen 5 and on Intel Emerald Rapids. */
+const struct rates lt_cpu_cluster_rates = {.hertz = 4.4e9,
+                                           .launch = 4000,
+                                           .launch_per_thread = 500,
+                                           .item = 300,
+                                           .straggling = 0.1,
+                                           .from_l2 = 0.01,
+                                           .from_l3 = 0.025,
+                                           .from_memory = 0.06,
+                                           .l3_bytes = 30e6,
+                                           .exposed = 0.15,
+                                           .run_bytes = 256,
+                                           .writing = 1,
+                                           .move = 1.5,
+                                           .transpose = 2,
+                                           .row = 30,
+                                           .tile = 30,
+                                           .transform = 1.5,
+                                           .straddle = 1,
+                                           .depthwise_tap = 0.6,
+                                           .amx_step = 28,
+                                           .amx_tile = 60};
+const struct rates lt_cpu_mesh_rates = {.hertz = 2.7e9,
+                                        .launch = 4000,
+                                        .launch_per_thread = 500,
+                                        .item = 300,
+                                        .straggling = 0.1,
+                                        .from_l2 = 0.02,
+                                        .from_l3 = 0.1,
+                                        .from_memory = 0.1,
+                                        .l3_bytes = 30e6,
+                                        .exposed = 0.3,
+                                        .run_bytes = 256,
+                                        .writing = 1,
+                                        .move = 1.5,
+                                        .transpose = 3,
+                                        .row = 30,
+                                        .tile = 30,
+                                        .transform = 2,
+                                        .straddle = 1,
+                                        .depthwise_tap = 0.6,
+                                        .amx_step = 28,
+                                        .amx_tile = 60};
 
 double lt_cpu_seconds(const struct task *task, const struct team *team, double cycles) {
-    (void)task;
-    const double launch = team->threads > 1 ? 4000 + 1000 * log2((double)team->threads) : 0;
-    const double turns = (double)ceil_div(team->items, team->threads);
-    return (launch + turns * (cycles / (double)team->items + 300)) / CYCLES_PER_SECOND;
+    const struct rates *rates = rates_of(task);
+    const double item = cycles / (double)team->items + rates->item,
+                 turns = (double)ceil_div(team->items, team->threads);
+    if (team->threads == 1) return turns * item / rates->hertz;
+    return (rates->launch + rates->launch_per_thread * (double)team->threads + (turns + rates->straggling) * item) /
+           rates->hertz;
+}
+
+double lt_cpu_first_visits(const struct team *team, double tiles, double items) {
+    return fmin(items, tiles + (double)team->threads - 1);
 }
 
 /* The part of a footprint that a cache does not keep. */
@@ -18,38 +66,46 @@ static double missing(double footprint, double capacity) { return fmin(fmax(foot
 
 double lt_cpu_fetch_cycles(const struct task *task, const struct team *team, double bytes, double footprint) {
     const struct machine *machine = machine_of(task);
-    const double l3_share = (double)min64(machine->l3_bytes, 32 * MIB) / sqrt((double)team->threads);
-    return bytes * (missing(footprint, (double)machine->l1_bytes) / 64 +
-                    missing(footprint, (double)machine->l2_bytes) / 32 + missing(footprint, l3_share) / 16);
+    const struct rates *rates = machine->rates;
+    const double l3_share = fmin((double)machine->l3_bytes, rates->l3_bytes) / sqrt((double)team->threads);
+    return bytes * (missing(footprint, (double)machine->l1_bytes) * rates->from_l2 +
+                    missing(footprint, (double)machine->l2_bytes) * rates->from_l3 +
+                    missing(footprint, l3_share) * rates->from_memory);
 }
 
 double lt_cpu_tensor_cycles(const struct task *task, const struct team *team, double bytes, double run) {
     const double footprint = (double)(task->shape.x_bytes + task->shape.y_bytes) / (double)team->threads;
-    return lt_cpu_fetch_cycles(task, team, bytes * (1 + 256 / run), footprint);
+    return lt_cpu_fetch_cycles(task, team, bytes * (1 + rates_of(task)->run_bytes / run), footprint);
+}
+
+double lt_cpu_tile_cycles(const struct task *task, double rows, double vectors, double loads, double terms) {
+    /* Two multiply-adds and two loads issue in a cycle, and a sum is ready again after four. */
+    return terms * fmax(fmax(rows * vectors, loads) / 2, 4) + rows * vectors + rates_of(task)->tile;
 }
 
 double lt_cpu_blocked_cycles(const struct task *task, int64_t runs, int64_t length, int64_t vectors, int64_t terms) {
-    const int64_t most = min64(machine_of(task)->kernels->panel * PLANAR_ROWS / vectors, 12);
-    const double tiles = (double)ceil_div(length, most), rows = (double)length / tiles, sums = rows * (double)vectors;
-    const double step = fmax(fmax(sums, rows + (double)vectors + 2) / 2, 4);
-    return 40 + (double)runs * tiles * ((double)terms * (step + sums / 128) + sums + 10);
+    const int64_t most = min64(machine_of(task)->kernels->panel * PLANAR_ROWS / vectors, BLOCKED_ROWS);
+    const double tiles = (double)ceil_div(length, most), rows = (double)length / tiles;
+    return rates_of(task)->row +
+           (double)runs * tiles *
+               lt_cpu_tile_cycles(task, rows, (double)vectors, rows + (double)vectors + 2, (double)terms);
 }
 
-double lt_cpu_amx_cycles(int64_t length, int64_t vectors, int64_t terms) {
+double lt_cpu_amx_cycles(const struct task *task, int64_t length, int64_t vectors, int64_t terms) {
+    const struct rates *rates = rates_of(task);
     const double tiles = (double)(ceil_div(length, AMX_ROWS) * vectors);
-    return 300 + tiles * (60 + (double)terms / 32 * 3 * 28);
+    return rates->item + tiles * (rates->amx_tile + (double)terms / 32 * 3 * rates->amx_step);
 }
 
-double lt_cpu_overlapped(double arithmetic, double fetching) {
-    return fmax(arithmetic, fetching) + 0.2 * fmin(arithmetic, fetching);
+double lt_cpu_overlapped(const struct task *task, double arithmetic, double fetching) {
+    return fmax(arithmetic, fetching) + rates_of(task)->exposed * fmin(arithmetic, fetching);
 }
 
 double lt_cpu_move_cycles(const struct task *task, enum lathe_type type, int64_t step, bool transposing) {
     const bool scalar = step > (type == LATHE_F32 ? 2 : 1);
-    const double access = scalar                           ? 8 + (double)machine_of(task)->kernels->lanes
-                          : type == LATHE_F32 && step == 1 ? 1.5
-                                                           : 4;
-    return access + (transposing ? 2 : 0);
+    const struct rates *rates = rates_of(task);
+    const double access = scalar ? 8 + (double)machine_of(task)->kernels->lanes : rates->move * (double)step;
+    return access + (transposing ? rates->transpose : 0);
 }
 
 double lt_cpu_load_cycles(const struct task *task, const struct team *team, const struct window *window, double blocks,
@@ -59,7 +115,7 @@ double lt_cpu_load_cycles(const struct task *task, const struct team *team, cons
     const bool planar = form->x.channel != 1;
     const double rows = blocks * (double)window->strands * (double)window->rows, columns = (double)window->columns;
     const double move = lt_cpu_move_cycles(task, task->problem.x_type, planar ? form->axis[WIDTH].stride : 1, planar);
-    return rows * (40 + move * (planar ? (double)round_up(window->columns, lanes) : columns)) +
+    return rows * (rates_of(task)->row + move * (planar ? (double)round_up(window->columns, lanes) : columns)) +
            lt_cpu_tensor_cycles(task, team, rows * columns * 4 * (double)min64(channels, lanes),
                                 4 * (planar ? columns : (double)channels));
 }
@@ -71,6 +127,7 @@ double lt_cpu_store_cycles(const struct task *task, const struct team *team, con
     const bool planar = form->y.channel != 1;
     const double rows = columns / (double)phases * (double)window->height;
     const double vectors = (double)(planar ? round_up(pixels, machine_of(task)->kernels->lanes) : pixels);
-    return rows * (30 + vectors * lt_cpu_move_cycles(task, task->problem.y_type, 1, planar)) +
-           lt_cpu_tensor_cycles(task, team, (double)task->shape.y_bytes, 4.0 * (double)(planar ? pixels : filters));
+    return rows * (rates_of(task)->row + vectors * lt_cpu_move_cycles(task, task->problem.y_type, 1, planar)) +
+           lt_cpu_tensor_cycles(task, team, rates_of(task)->writing * (double)task->shape.y_bytes,
+                                4.0 * (double)(planar ? pixels : filters));
 }

@@ -52,6 +52,7 @@ static void choose_kernels(uint32_t without, struct machine *machine) {
     enum { SAVES_YMM = 0x6, SAVES_ZMM = 0xe6, SAVES_TILES = 0x60000, AMX_TILES_OF_BF16 = 1 << 24 | 1 << 22 };
     const struct cpuid extended = cpuid(7, 0);
     const bool wants_dot = !(without & LATHE_FEATURE_DOT);
+    if (cpuid(0, 0).ebx == signature_INTEL_ebx && extended.ebx & bit_AVX512F) machine->rates = &lt_cpu_mesh_rates;
     if (without & LATHE_FEATURE_AVX2 || !has_all(saved_state(), SAVES_YMM) || !(extended.ebx & bit_AVX2) ||
         !has_all(cpuid(1, 0).ecx, bit_FMA | bit_F16C))
         return;
@@ -116,6 +117,7 @@ static void size_caches(struct machine *machine) {
 void lt_cpu_describe(const struct lathe_device_options *options, struct machine *machine) {
     struct lathe_device_info *info = &machine->device.info;
     *info = (struct lathe_device_info){.name = "cpu"};
+    machine->rates = &lt_cpu_cluster_rates;
     use(machine, 0, &lt_cpu_kernels_portable, lt_cpu_multiply_quantised_portable);
     choose_kernels(options->without, machine);
     size_caches(machine);

@@ -2,20 +2,24 @@
 
 #include "base/arith.h"
 
-/* For each number of points, the multiples of 1/8 that amplify rounding errors least in the worst output. The usual
+/* For each number of points, the multiples of 1/16 that round least in the worst output, by simulation. The usual
  * 1 and 2 are twice as bad for six points. */
 static const double roots[MAX_POINTS + 1][MAX_PAIRS] = {
     [3] = {1},
     [4] = {1},
-    [5] = {0.5, 1.125},
-    [6] = {0.75, 1.375},
-    [7] = {0.375, 0.875, 1.5},
-    [8] = {0.625, 1, 1.75},
-    [9] = {0.25, 0.75, 1.125, 1.75},
+    [5] = {0.375, 1.1875},
+    [6] = {0.75, 1.3125},
+    [7] = {0.3125, 0.875, 1.4375},
+    [8] = {0.5625, 1, 1.625},
+    [9] = {0.25, 0.6875, 1.0625, 1.875},
     [10] = {0.5, 0.875, 1.125, 2},
-    [11] = {0.25, 0.625, 0.875, 1.375, 2},
-    [12] = {0.375, 0.75, 1, 1.375, 2.5},
 };
+
+bool lt_cpu_toom_is_accurate(int64_t points_y, int64_t points_x) {
+    /* How much each amplifies a rounding error. At the limit, the worst of a million outputs uses 0.9 of the bound. */
+    static const double growth[MAX_POINTS + 1] = {[1] = 1, [3] = 1.5, 1.7, 2.7, 4, 6.3, 10.4, 16.5, 27};
+    return growth[points_y] * growth[points_x] < 29;
+}
 
 struct toom lt_cpu_toom(int64_t points, int64_t taps, bool may_chunk) {
     if (points == 1) return (struct toom){1, taps == 1, 1};

@@ -8,9 +8,9 @@
 
 #include "cpu/kernels/kernels.h"
 
-/* Rounding errors grow by about 1.6 with each point, on whichever axis. This many, as in F(6x6, 3x3), still fit the
- * `fast` contract. */
-enum { MAX_POINTS_OF_BOTH_AXES = 16 };
+/* Whether the rounding errors of these points, nested, stay inside the `fast` contract even for a kernel of one tap
+ * whose input is zero among large neighbours. That allows F(4x5, 3x3) and F(8, 3), but not F(6x6, 3x3). */
+bool lt_cpu_toom_is_accurate(int64_t points_y, int64_t points_x);
 
 struct toom {
     int64_t points, outputs, chunks;

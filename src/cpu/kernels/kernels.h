@@ -15,7 +15,9 @@
 enum {
     CACHE_LINE = 64,
     MAX_LANES = 16,
-    PLANAR_ROWS = 6, /* the most filters that multiply_planar takes at once */
+    BLOCKED_ROWS = 12,  /* the most pixels in a tile of registers; more would gain nothing, as each costs a load */
+    PLANAR_VECTORS = 8, /* each takes an address register */
+    PLANAR_ROWS = 6,    /* the most filters that multiply_planar takes at once */
 };
 
 /* ---- From x into scratch ---- */
@@ -99,6 +101,11 @@ struct planar_product {
     bool accumulate;
 };
 
+/* How many vectors it takes at once. */
+static inline int planar_vectors(int64_t rows, int64_t panel) {
+    return (int)(rows == 1 ? PLANAR_VECTORS : rows <= 3 ? panel * 3 / 2 : panel);
+}
+
 typedef void multiply_planar_kernel(const struct planar_product *product);
 
 /* sums[pixel][lane] = x[offset[s] + pixel * lanes + lane] * w[s][lane], over segments s: no lane meets another. */
@@ -106,7 +113,7 @@ typedef void multiply_depthwise_kernel(const struct blocked_product *product);
 
 /* ---- Winograd's transforms, along one axis ---- */
 
-enum { MAX_POINTS = 12, MAX_PAIRS = (MAX_POINTS - 1) / 2 };
+enum { MAX_POINTS = 10, MAX_PAIRS = (MAX_POINTS - 1) / 2 };
 
 /* The points are pairs +root, -root; then infinity; then, if their number is even, zero. */
 struct transform {

@@ -2,24 +2,11 @@
  * ones add to it the outer product of a few broadcast values and a few vectors. */
 #include "cpu/kernels/simd.h"
 
-enum {
-    MAX_ROWS = 12,   /* more would gain nothing: each row costs one load */
-    MAX_VECTORS = 8, /* each takes an address register in the planar product */
-    CHUNK_BYTES = 32 << 10,
-};
+enum { CHUNK_BYTES = 32 << 10 };
 
 struct tile {
     vec sum[SUM_REGISTERS];
 };
-
-INLINE void tile_start(struct tile *tile, int rows, int vectors, bool accumulate, const float *sums, int64_t row_pitch,
-                       int64_t vector_pitch) {
-    UNROLLED for (int v = 0; v < vectors; v++) {
-        UNROLLED for (int r = 0; r < rows; r++) {
-            tile->sum[r * vectors + v] = accumulate ? load(sums + r * row_pitch + v * vector_pitch) : splat(0);
-        }
-    }
-}
 
 INLINE void tile_add(struct tile *tile, int rows, int vectors, const float *scalars, int64_t pitch, const vec *vector) {
     UNROLLED for (int r = 0; r < rows; r++) {
@@ -27,13 +14,15 @@ INLINE void tile_add(struct tile *tile, int rows, int vectors, const float *scal
     }
 }
 
-INLINE void tile_end(const struct tile *tile, int rows, int vectors, float *sums, int64_t row_pitch,
+/* Earlier sums are added last: a long sum is then a sum of short ones, which rounds far less. */
+INLINE void tile_end(struct tile *tile, int rows, int vectors, bool accumulate, float *sums, int64_t row_pitch,
                      int64_t vector_pitch) {
-    UNROLLED for (int v = 0; v < vectors; v++) {
-        UNROLLED for (int r = 0; r < rows; r++) {
-            store(sums + r * row_pitch + v * vector_pitch, tile->sum[r * vectors + v]);
-        }
+    if (accumulate) {
+        UNROLLED for (int i = 0; i < rows * vectors; i++) tile->sum[i] +=
+            load(sums + i / vectors * row_pitch + i % vectors * vector_pitch);
     }
+    UNROLLED for (int i = 0; i < rows * vectors; i++)
+        store(sums + i / vectors * row_pitch + i % vectors * vector_pitch, tile->sum[i]);
 }
 
 /* ---- Blocked ---- */
@@ -46,8 +35,7 @@ struct lookahead {
 
 INLINE void blocked_tile(const struct blocked_product *p, int rows, int vectors, const float *x, float *sums,
                          struct lookahead *ahead) {
-    struct tile tile;
-    tile_start(&tile, rows, vectors, p->accumulate, sums, LANES, p->sum_pitch);
+    struct tile tile = {0};
     const float *w = p->w;
     const char *next = ahead->at;
     const int64_t pace = ahead->pace, depth = p->depth;
@@ -63,11 +51,11 @@ INLINE void blocked_tile(const struct blocked_product *p, int rows, int vectors,
         } while (++scalars < end);
     }
     ahead->at = next;
-    tile_end(&tile, rows, vectors, sums, LANES, p->sum_pitch);
+    tile_end(&tile, rows, vectors, p->accumulate, sums, LANES, p->sum_pitch);
 }
 
 INLINE void blocked_chunk(const struct blocked_product *p, int vectors) {
-    const int most = SUM_REGISTERS / vectors < MAX_ROWS ? SUM_REGISTERS / vectors : MAX_ROWS;
+    const int most = SUM_REGISTERS / vectors < BLOCKED_ROWS ? SUM_REGISTERS / vectors : BLOCKED_ROWS;
     /* Tiles of nearly equal height, since a short one would wait for its own sums. */
     const int64_t tiles = ceil_div(p->length, most), height = p->length / tiles, taller = p->length % tiles;
     struct lookahead ahead = {(const char *)(p->w + p->segments * p->depth * vectors * LANES),
@@ -117,8 +105,7 @@ INLINE void add_taps(struct tile *tile, int rows, int taps, const float *pixels,
 }
 
 INLINE void depthwise_tile(const struct blocked_product *p, int rows, const float *x, float *sums) {
-    struct tile tile;
-    tile_start(&tile, rows, 1, false, sums, LANES, 0);
+    struct tile tile = {0};
     for (int64_t s = 0; s < p->segments;) {
         const int32_t *offset = p->offset + s;
         if (s + NEIGHBOURS <= p->segments && offset[1] == offset[0] + LANES && offset[2] == offset[1] + LANES) {
@@ -128,17 +115,17 @@ INLINE void depthwise_tile(const struct blocked_product *p, int rows, const floa
             add_taps(&tile, rows, 1, x + *offset, p->w + s++ * LANES);
         }
     }
-    tile_end(&tile, rows, 1, sums, LANES, 0);
+    tile_end(&tile, rows, 1, false, sums, LANES, 0);
 }
 
 void KERNEL(multiply_depthwise)(const struct blocked_product *product) {
     const struct blocked_product p = *product;
-    const int64_t tiles = ceil_div(p.length, MAX_ROWS), height = p.length / tiles, taller = p.length % tiles;
+    const int64_t tiles = ceil_div(p.length, BLOCKED_ROWS), height = p.length / tiles, taller = p.length % tiles;
     for (int64_t run = 0; run < p.runs; run++)
         for (int64_t t = 0, at = 0; t < tiles; t++) {
             const int64_t rows = height + (t < taller);
 #define BODY(n) depthwise_tile(&p, n, p.x + run * p.x_run_pitch + at, p.sums + run * p.sum_run_pitch + at)
-            WITH_CONSTANT(rows, MAX_ROWS, BODY)
+            WITH_CONSTANT(rows, BLOCKED_ROWS, BODY)
 #undef BODY
             at += rows * LANES;
         }
@@ -147,32 +134,31 @@ void KERNEL(multiply_depthwise)(const struct blocked_product *product) {
 /* ---- Planar ---- */
 
 INLINE void planar_tile(const struct planar_product *p, int rows, int vectors, int64_t first) {
-    struct tile tile;
+    struct tile tile = {0};
     float *sums = p->sums + first * LANES;
-    tile_start(&tile, rows, vectors, p->accumulate, sums, p->sum_pitch, LANES);
     if (p->bias) {
         UNROLLED for (int r = 0; r < rows; r++) {
             UNROLLED for (int v = 0; v < vectors; v++) tile.sum[r * vectors + v] = splat(p->bias[r]);
         }
     }
-    const float *x[MAX_VECTORS], *w = p->w;
+    const float *x[PLANAR_VECTORS], *w = p->w;
     UNROLLED for (int v = 0; v < vectors; v++) x[v] = p->x + p->start[first + v];
     for (const int32_t *offset = p->offset, *end = offset + p->terms; offset < end; offset++, w += rows) {
-        vec vector[MAX_VECTORS];
+        vec vector[PLANAR_VECTORS];
         UNROLLED for (int v = 0; v < vectors; v++) {
             vector[v] = rows > 1 ? pinned(load(x[v] + *offset)) : load(x[v] + *offset);
         }
         tile_add(&tile, rows, vectors, w, 1, vector);
     }
-    tile_end(&tile, rows, vectors, sums, p->sum_pitch, LANES);
+    tile_end(&tile, rows, vectors, p->accumulate, sums, p->sum_pitch, LANES);
 }
 
 INLINE void planar_rows(const struct planar_product *p, int rows) {
-    const int most = rows == 1 ? MAX_VECTORS : rows <= 3 ? PANEL * 3 / 2 : PANEL;
+    const int most = planar_vectors(rows, PANEL);
     for (int64_t first = 0, vectors; first < p->vectors; first += vectors) {
         const int64_t left = p->vectors - first;
         vectors = left <= most ? left : left < 2 * most ? (left + 1) / 2 : most;
-#define BODY(n) planar_tile(p, rows, min64(n, MAX_VECTORS), first)
+#define BODY(n) planar_tile(p, rows, min64(n, PLANAR_VECTORS), first)
         WITH_CONSTANT(vectors, most, BODY)
 #undef BODY
     }

@@ -15,7 +15,7 @@
  * every unrolled copy, which takes minutes to compile and checks nothing more. */
 #if defined(__OPTIMIZE__) && !defined(LATHE_SANITIZED)
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 24")
 #else
 #define INLINE static inline
 #define UNROLLED

@@ -270,7 +270,7 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
     const double passes = (double)ceil_div(panels->blocks, b->blocks), own = 4.0 * (double)team->floats;
     const bool one_pass = b->blocks == panels->blocks;
 
-    const double loads = one_pass ? fmin((double)team->items, tiles + (double)team->threads - 1) : (double)team->items;
+    const double loads = one_pass ? lt_cpu_first_visits(team, tiles, (double)team->items) : (double)team->items;
     const double load =
         lt_cpu_load_cycles(task, team, window, loads * (double)panels->blocks, b->blocks * panels->depth);
 
@@ -283,7 +283,7 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
                 (lt_cpu_blocked_cycles(task, 1, window->rows * window->columns, width, panels->terms / form->taps) +
                  (double)width * (100 + positions * (double)panels->lanes / 2));
     if (b->method & BLOCKED_AMX)
-        panel = lt_cpu_amx_cycles((window->height - 1) * window->columns + window->width, width, panels->terms);
+        panel = lt_cpu_amx_cycles(task, (window->height - 1) * window->columns + window->width, width, panels->terms);
     const double weights = (double)panels->terms * (double)width * vector;
     const double all_weights = weights * count;
     const double sums = positions * (double)width * vector;
@@ -297,7 +297,7 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
 
     const double store =
         lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, width * panels->lanes);
-    return load + tiles * count * (lt_cpu_overlapped(panel, fetch) + 100 * passes) + store;
+    return load + tiles * count * (lt_cpu_overlapped(task, panel, fetch) + 100 * passes) + store;
 }
 
 /* Offers one tile with each way to split the filters and the channels. */

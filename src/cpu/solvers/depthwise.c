@@ -89,7 +89,7 @@ static double cycles_of(const struct task *task, const struct depthwise *d) {
     const int64_t channels = d->blocks * machine_of(task)->kernels->lanes;
     const double blocks = (double)team->items * (double)d->blocks, own = 4.0 * (double)team->floats;
     const double sums = (double)form->phases * (double)window->height * (double)(window->width + 4);
-    return blocks * sums * (1 + 0.6 * (double)form->taps) +
+    return blocks * sums * (1 + rates_of(task)->depthwise_tap * (double)form->taps) +
            lt_cpu_fetch_cycles(task, team, 2 * own * (double)team->items, own) +
            lt_cpu_load_cycles(task, team, window, blocks, channels) +
            lt_cpu_store_cycles(task, team, window, blocks * (double)form->phases, channels);

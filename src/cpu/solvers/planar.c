@@ -175,44 +175,72 @@ static struct planar lay_out(const struct task *task, enum planar_method method,
     return p;
 }
 
-static double cycles_of(const struct task *task, const struct planar *p) {
+/* `windows` counts those of one channel. */
+static double load_cycles(const struct task *task, const struct planar *p, double windows) {
+    const struct form *form = &task->form;
+    const struct team *team = &p->job.team;
+    const struct window *window = &p->window;
+    const int64_t step = form->axis[WIDTH].stride * form->x.axis[WIDTH],
+                  vectors = p->row_pitch / machine_of(task)->kernels->lanes;
+    const double lines = windows * (double)window->strands * (double)window->rows,
+                 line_bytes = 4.0 * (double)window->columns;
+    /* Strands overlap, so only the first reads x from afar. */
+    const double spread = fmin((double)window->strands, (double)(form->axis[HEIGHT].stride * form->axis[WIDTH].stride));
+    const double reading =
+        lt_cpu_tensor_cycles(task, team, lines * line_bytes * spread / (double)window->strands, line_bytes);
+    if (p->reads_x) return reading;
+    return reading +
+           lines * (rates_of(task)->row / 2 +
+                    (double)vectors * lt_cpu_move_cycles(task, task->problem.x_type, step, false)) +
+           2 * rates_of(task)->row * (double)(team->items * window->strands * ceil_div(form->channels, p->channels)) +
+           lt_cpu_fetch_cycles(task, team, lines * line_bytes, 4.0 * (double)team->floats);
+}
+
+static double band_cycles(const struct task *task, const struct planar *p) {
     const struct form *form = &task->form;
     const struct team *team = &p->job.team;
     const struct window *window = &p->window;
     const struct kernels *kernels = machine_of(task)->kernels;
-    const double lanes = (double)kernels->lanes, tiles = (double)(p->tiles * form->groups);
-    const double own = 4.0 * (double)team->floats, passes = (double)ceil_div(form->channels, p->channels);
-    const double terms = (double)(form->channels * form->taps), band = (double)p->band;
-    const double vectors = (double)(window->height * window->width) / lanes;
+    const double lanes = (double)kernels->lanes, band = (double)p->band,
+                 passes = (double)ceil_div(form->channels, p->channels);
+    const double terms = (double)(form->channels * form->taps),
+                 vectors = (double)(window->height * window->width) / lanes;
+    const double tiles = ceil(vectors / (double)planar_vectors(p->band, kernels->panel)), across = vectors / tiles;
+    /* A load that straddles two cache lines costs more. */
+    const double straddling = window->axis[WIDTH].taps > 1 ? rates_of(task)->straddle * lanes / MAX_LANES : 0;
+    const double tile = lt_cpu_tile_cycles(task, band, across, band + across * (1 + straddling) + 1, terms / passes);
+    const double bytes = 4.0 * (double)(p->channels * window->strands) * (double)p->strand_pitch;
+    /* Rows of x that are a multiple of a large power of two apart share few cache sets. */
+    const double crowding =
+        p->reads_x ? fmax((double)gcd64(4 * p->channel_pitch, 1 << 16) / (4 * across * lanes), 1) : 1;
+    const double fetch = lt_cpu_fetch_cycles(task, team, bytes * passes, bytes * crowding) +
+                         lt_cpu_fetch_cycles(task, team, 4 * terms * band, 4 * terms * (double)form->rows + bytes);
+    return lt_cpu_overlapped(task, passes * (rates_of(task)->row + tiles * tile), fetch);
+}
 
-    const double loads =
-        passes > 1 ? tiles * (double)p->splits : fmin(tiles * (double)p->splits, tiles + (double)team->threads - 1);
-    const double lines = loads * (double)form->channels * (double)window->strands * (double)window->rows;
-    const double move =
-        lt_cpu_move_cycles(task, task->problem.x_type, form->axis[WIDTH].stride * form->x.axis[WIDTH], false);
-    const double line_bytes = 4.0 * (double)window->columns;
-    const double load = lines * (8 + move * (double)p->row_pitch / lanes) +
-                        60 * (double)(team->items * window->strands) +
-                        lt_cpu_tensor_cycles(task, team, lines * line_bytes / (double)window->strands, line_bytes) +
-                        lt_cpu_fetch_cycles(task, team, lines * line_bytes, own);
+/* `lines` counts the rows of tiles of one filter. */
+static double store_cycles(const struct task *task, const struct planar *p, double lines) {
+    const struct form *form = &task->form;
+    const struct team *team = &p->job.team;
+    const struct rates *rates = rates_of(task);
+    const int64_t vectors = p->window.width / machine_of(task)->kernels->lanes;
+    const double writing =
+        lt_cpu_tensor_cycles(task, team, rates->writing * (double)task->shape.y_bytes, 4.0 * (double)p->window.width);
+    if (p->writes_y) return writing;
+    const bool scattered = form->axis[WIDTH].phases * form->y.axis[WIDTH] > 1;
+    const double move = lt_cpu_move_cycles(task, task->problem.y_type, scattered ? INT32_MAX : 1, false);
+    return writing + lines * ((double)vectors * move + rates->row / 4) +
+           lt_cpu_fetch_cycles(task, team, lines * 4 * (double)p->window.width, 4.0 * (double)team->floats) +
+           (p->groups == 1 ? 2 * rates->row * lines / (double)(p->window.height * p->band) : 0);
+}
 
-    /* A load that straddles two cache lines counts twice. */
-    const double most = p->band == 1 ? 8 : p->band > 3 ? (double)kernels->panel : 1.5 * (double)kernels->panel;
-    const double sets = ceil(vectors / most), across = vectors / sets;
-    const double straddling = window->axis[WIDTH].taps > 1 ? lanes / 16 : 0;
-    const double step = fmax(fmax(band * across, band + across * (1 + straddling) + 1) / 2, 4);
-    const double arithmetic = 30 * passes + sets * (terms * step + passes * (band * across + 15));
-    const double window_bytes = 4.0 * (double)p->channels * (double)(window->strands * p->strand_pitch);
-    const double fetch = lt_cpu_fetch_cycles(task, team, window_bytes * passes * 2, window_bytes) +
-                         lt_cpu_fetch_cycles(task, team, 4 * terms * band, 4 * terms * (double)form->rows + own);
-    const double bands = tiles * (double)form->rows / band;
-
-    const double put = lt_cpu_move_cycles(task, task->problem.y_type,
-                                          form->axis[WIDTH].phases * form->y.axis[WIDTH] > 1 ? 3 : 1, false);
-    const double store = tiles * (double)form->rows * (vectors * put + 6 * (double)window->height) +
-                         (p->groups == 1 ? 60 * bands : 0) +
-                         lt_cpu_tensor_cycles(task, team, (double)task->shape.y_bytes, 4.0 * (double)window->width);
-    return (p->reads_x ? 0 : load) + bands * lt_cpu_overlapped(arithmetic, fetch) + store;
+static double cycles_of(const struct task *task, const struct planar *p) {
+    const struct form *form = &task->form;
+    const double tiles = (double)(p->tiles * form->groups), items = tiles * (double)p->splits,
+                 rows = tiles * (double)form->rows;
+    const double loads = p->channels < form->channels ? items : lt_cpu_first_visits(&p->job.team, tiles, items);
+    return load_cycles(task, p, loads * (double)form->channels) + rows / (double)p->band * band_cycles(task, p) +
+           store_cycles(task, p, rows * (double)p->window.height);
 }
 
 static void offer_one(const struct task *task, enum planar_method method, int64_t filters, int64_t channels,

@@ -137,11 +137,8 @@ static double cycles_of(const struct task *task, const struct streaming *s) {
     const double footprint = task->family == FAMILY_MATVEC ? INFINITY : weights * columns + x_bytes;
     const double fetch = lt_cpu_fetch_cycles(task, team, weights, footprint) +
                          lt_cpu_fetch_cycles(task, team, x_bytes, x_bytes + weights);
-    /* Threads do not all stream at one speed, and the last item of the slowest is waited for. */
-    const double column = lt_cpu_overlapped(arithmetic, fetch) + 20 + 3 * rows;
-    const double straggling = (double)(team->threads - 1) * 0.1 * column * (double)s->filters / lanes;
-    return fmin((double)team->items, tiles + (double)team->threads - 1) * convert + tiles * columns * column +
-           straggling;
+    const double column = lt_cpu_overlapped(task, arithmetic, fetch) + 20 + 3 * rows;
+    return lt_cpu_first_visits(team, tiles, (double)team->items) * convert + tiles * columns * column;
 }
 
 static void offer_all(const struct task *task, struct packing packing, struct offers *offers) {

@@ -311,8 +311,12 @@ static void lay_out(const struct task *task, const int32_t *knob, struct winogra
     w->lines_at = lt_cpu_reserve(team, s->y.points * w->line_pitch);
 }
 
-/* For each vector that a transform of that many points reads or writes on the side of the points. */
-static double transform_cycles(int64_t points) { return points == 1 ? 0 : 1 + 0.1 * (double)points; }
+/* For each transformed vector: once along the width and, on fewer vectors, along the height. */
+static double transform_cycles(const struct task *task, const struct scheme *s) {
+    const double along_x = (double)(s->x.points + 8) / 16,
+                 along_y = s->y.points > 1 ? (double)(s->y.points + 8) / 16 : 0;
+    return rates_of(task)->transform * (along_x + along_y * (double)s->x.outputs / (double)s->x.points);
+}
 
 static double cycles_of(const struct task *task, const struct winograd *w) {
     const struct scheme *s = &w->scheme;
@@ -322,11 +326,9 @@ static double cycles_of(const struct task *task, const struct winograd *w) {
     const int64_t width = min64(panels->width, panels->columns);
     const double vector = 4.0 * (double)panels->lanes, own = 4.0 * (double)team->floats;
     const double blocks = (double)team->items / (double)w->splits, count = (double)panels->columns / (double)width;
-    const double loads = fmin((double)team->items, blocks + (double)team->threads - 1) * (double)panels->blocks;
+    const double loads = lt_cpu_first_visits(team, blocks, (double)team->items) * (double)panels->blocks;
     const double points = (double)s->points * (double)(rows * across); /* vectors of one input, or of one column */
-    const double transform = points * (fmax(transform_cycles(s->x.points), 1) +
-                                       transform_cycles(s->y.points) * (double)s->x.outputs / (double)s->x.points) +
-                             80 * (double)rows;
+    const double transform = points * transform_cycles(task, s) + 3 * rates_of(task)->row * (double)rows;
     const double weights = (double)panels->terms * (double)width * vector, inputs = (double)s->inputs * points * vector;
     const double staged = vector * (double)w->window.rows * (double)w->window.columns;
 
@@ -344,7 +346,7 @@ static double cycles_of(const struct task *task, const struct winograd *w) {
     const double columns = blocks * (double)panels->columns;
     const double output = columns * (transform + lt_cpu_fetch_cycles(task, team, points * vector, weights + own)) +
                           lt_cpu_store_cycles(task, team, &w->window, columns * (double)w->planes, panels->lanes);
-    return input + blocks * count * lt_cpu_overlapped(arithmetic, fetch) + output;
+    return input + blocks * count * lt_cpu_overlapped(task, arithmetic, fetch) + output;
 }
 
 static void offer_shapes(const struct task *task, struct winograd *w, struct offer *offer, struct offers *offers) {
@@ -379,7 +381,7 @@ static const char *offer(const struct task *task, struct offers *offers) {
     struct winograd w;
     const struct scheme *s = &w.scheme;
     for (int32_t y = 1; y <= MAX_POINTS; y++)
-        for (int32_t x = 1; x <= MAX_POINTS && x + y <= MAX_POINTS_OF_BOTH_AXES; x++) {
+        for (int32_t x = 1; x <= MAX_POINTS && lt_cpu_toom_is_accurate(y, x); x++) {
             if (!make_scheme(task, y, x, &w.scheme)) continue;
             const double products = (double)s->points * (double)s->x.chunks * (double)s->strand_count;
             if (products > 0.9 * (double)form->taps * (double)(s->y.outputs * s->x.outputs)) continue;
