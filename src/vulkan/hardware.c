@@ -182,6 +182,10 @@ lathe_status lt_vk_describe(const struct vulkan *vk, VkPhysicalDevice physical, 
     hardware->coopmat2_reserved_shared = properties.coopmat2.cooperativeMatrixWorkgroupScopeReservedSharedMemory;
     hardware->fixes_subgroup_size = features.v13.subgroupSizeControl && features.v13.computeFullSubgroups &&
                                     properties.v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
+    /* A pipeline that fixes its subgroup size may have only so many subgroups. */
+    const uint64_t in_subgroups = (uint64_t)properties.v13.maxComputeWorkgroupSubgroups * properties.v11.subgroupSize;
+    if (hardware->fixes_subgroup_size && in_subgroups < hardware->limits.maxComputeWorkGroupInvocations)
+        hardware->limits.maxComputeWorkGroupInvocations = (uint32_t)in_subgroups;
     struct lathe_device_info *info = &hardware->info;
     (void)snprintf(info->driver, sizeof info->driver, "%s %s", properties.v12.driverName, properties.v12.driverInfo);
     info->subgroup_size = properties.v11.subgroupSize;
