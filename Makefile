@@ -56,4 +56,4 @@ format:
 	"$(python)/ruff" format
 
 clean:
-	rm -rf build build-sanitized
+	rm -rf build build-sanitized build-aarch64
