@@ -8,8 +8,6 @@
 #include "cpu/panels.h"
 #include "cpu/solvers/lowerings.h"
 
-#include <math.h>
-
 struct blocked {
     struct job job;
     unsigned method;
@@ -259,45 +257,48 @@ static struct blocked lay_out(const struct task *task, unsigned method, const in
     return b;
 }
 
+/* The arithmetic of one panel of `width` columns on one tile, with the making of the panel. */
+static double panel_cycles(const struct task *task, const struct blocked *b, int64_t width) {
+    const struct window *window = &b->window;
+    const int64_t terms = b->panels.terms, taps = task->form.taps, positions = window->height * window->width;
+    const enum lathe_type type = task->problem.w_type;
+    const double making =
+        !(b->method & BLOCKED_VERBATIM)
+            ? 0
+            : (double)terms * (double)width * lt_cpu_move_cycles(task, type, type_is_quantised(type) ? 2 : 1, true);
+    if (b->method & BLOCKED_AMX) {
+        /* Nothing fetches x ahead of the tile unit, and it reads the window again for each row of taps. */
+        const double bytes = 4.0 * (double)(b->panels.blocks * b->block_pitch),
+                     own = 4 * ((double)b->job.team.floats + (double)terms * (double)(width * b->panels.lanes));
+        return making + lt_cpu_amx_cycles(task, (window->height - 1) * window->columns + window->width, width, terms) +
+               lt_cpu_fetch_cycles(task, &b->job.team, bytes * (double)task->form.axis[HEIGHT].taps, own);
+    }
+    if (b->method & BLOCKED_COL2IM)
+        return (double)taps * (lt_cpu_blocked_cycles(task, 1, window->rows * window->columns, width, terms / taps) +
+                               (double)width * (rates_of(task)->item + (double)(positions * b->panels.lanes) / 2));
+    const int64_t runs = window->width == window->columns ? 1 : window->height;
+    return making + lt_cpu_blocked_cycles(task, runs, positions / runs, width, terms);
+}
+
 static double cycles_of(const struct task *task, const struct blocked *b) {
-    const struct form *form = &task->form;
     const struct team *team = &b->job.team;
     const struct window *window = &b->window;
     const struct panels *panels = &b->panels;
-    const double vector = 4.0 * (double)panels->lanes, tiles = (double)team->items / (double)b->splits;
     const int64_t width = min64(panels->width, panels->columns);
-    const double count = (double)panels->columns / (double)width, positions = (double)(window->height * window->width);
-    const double passes = (double)ceil_div(panels->blocks, b->blocks), own = 4.0 * (double)team->floats;
-    const bool one_pass = b->blocks == panels->blocks;
+    const double items = (double)team->items, tiles = items / (double)b->splits;
+    const double count = (double)panels->columns / (double)width, passes = (double)ceil_div(panels->blocks, b->blocks);
+    const double panel_bytes = 4.0 * (double)(width * panels->lanes), own = 4.0 * (double)team->floats;
+    const double weights = (double)panels->terms * panel_bytes,
+                 sums = (double)(window->height * window->width) * panel_bytes;
 
-    const double loads = one_pass ? lt_cpu_first_visits(team, tiles, (double)team->items) : (double)team->items;
-    const double load =
-        lt_cpu_load_cycles(task, team, window, loads * (double)panels->blocks, b->blocks * panels->depth);
-
-    const bool gapless = window->width == window->columns;
-    double panel =
-        lt_cpu_blocked_cycles(task, gapless ? 1 : window->height,
-                              gapless ? window->height * window->width : window->width, width, panels->terms);
-    if (b->method & BLOCKED_COL2IM)
-        panel = (double)form->taps *
-                (lt_cpu_blocked_cycles(task, 1, window->rows * window->columns, width, panels->terms / form->taps) +
-                 (double)width * (100 + positions * (double)panels->lanes / 2));
-    if (b->method & BLOCKED_AMX)
-        panel = lt_cpu_amx_cycles(task, (window->height - 1) * window->columns + window->width, width, panels->terms);
-    const double weights = (double)panels->terms * (double)width * vector;
-    const double all_weights = weights * count;
-    const double sums = positions * (double)width * vector;
-    const double fetch = lt_cpu_fetch_cycles(task, team, weights, all_weights + own) +
-                         lt_cpu_fetch_cycles(task, team, (double)panels->blocks * (double)b->block_pitch * 4, own) +
-                         lt_cpu_fetch_cycles(task, team, 2 * (passes - 1) * sums, own);
-    if (b->method & BLOCKED_VERBATIM)
-        panel +=
-            weights / vector *
-            (type_is_quantised(task->problem.w_type) ? 5 : lt_cpu_move_cycles(task, task->problem.w_type, 1, true));
-
-    const double store =
-        lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, width * panels->lanes);
-    return load + tiles * count * (lt_cpu_overlapped(task, panel, fetch) + 100 * passes) + store;
+    const double loads = passes > 1 ? items : lt_cpu_first_visits(team, tiles, items);
+    const double fetch =
+        lt_cpu_fetch_cycles(task, team, weights, weights * count + own) +
+        lt_cpu_fetch_cycles(task, team, 4.0 * (double)(panels->blocks * b->block_pitch) + 2 * (passes - 1) * sums, own);
+    return lt_cpu_load_cycles(task, team, window, loads * (double)panels->blocks, b->blocks * panels->depth) +
+           tiles * count *
+               (lt_cpu_overlapped(task, panel_cycles(task, b, width), fetch) + passes * rates_of(task)->item) +
+           lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, width * panels->lanes);
 }
 
 /* Offers one tile with each way to split the filters and the channels. */
