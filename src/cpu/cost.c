@@ -57,7 +57,8 @@ double lt_cpu_seconds(const struct task *task, const struct team *team, double c
     const double item = cycles / (double)team->items + rates->item,
                  turns = (double)ceil_div(team->items, team->threads);
     if (team->threads == 1) return turns * item / rates->hertz;
-    return (rates->launch + rates->launch_per_thread * (double)team->threads + (turns + rates->straggling) * item) /
+    return (rates->launch + rates->launch_per_thread * (double)machine_of(task)->threads +
+            (turns + rates->straggling) * item) /
            rates->hertz;
 }
 

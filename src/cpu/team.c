@@ -91,8 +91,9 @@ lathe_status lt_cpu_enqueue(struct lathe_stream *stream, const struct lathe_plan
         for (int64_t item = 0; item < team->items; worker.previous = item++) job->run(&worker, item);
         return lt_ok();
     }
-#pragma omp parallel num_threads(team->threads)
-    {
+/* Always the device's whole team: OpenMP would end the threads that a smaller one left out, and start them again. */
+#pragma omp parallel num_threads(machine_of(&plan->task)->threads)
+    if (omp_get_thread_num() < team->threads) {
         const int64_t thread = omp_get_thread_num();
         struct worker worker = first_worker(plan, operands);
         worker.scratch += thread * team->floats;

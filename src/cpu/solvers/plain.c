@@ -99,6 +99,9 @@ const struct solver lt_cpu_matmul = {.name = "matmul",
 static const char *offer_amx(const struct task *task, struct offers *offers) {
     if (!machine_of(task)->amx) return "needs the feature amx";
     if (task->problem.precision == LATHE_EXACT) return "keeps 16 bits of each operand, too few for precision=exact";
+    /* It would be no faster than integer dot products, and its packing would slow down mat-vecs with the same weights.
+     */
+    if (type_is_quantised(task->problem.w_type)) return "is for dense weights";
     offer_panels(task, BLOCKED_AMX, offers);
     return NULL;
 }
@@ -108,7 +111,7 @@ static lathe_status prepare_amx(struct lathe_plan *plan) {
 }
 
 const struct solver lt_cpu_amx = {.name = "amx",
-                                  .families = FAMILY_DENSE | FAMILY_POINTWISE | FAMILY_TRANSPOSED | FAMILY_MATMUL,
+                                  .families = FAMILY_DENSE | FAMILY_POINTWISE | FAMILY_TRANSPOSED | FAMILIES_PRODUCT,
                                   .knobs = {TILE_KNOBS, "verbatim"},
                                   .offer = offer_amx,
                                   .prepare = prepare_amx,
