@@ -26,6 +26,7 @@ static const char *const awkward[] = {
     "conv n=2 c=10 k=14 groups=2 in=8x6 kernel=1 bias=1",
     "conv c=19 k=19 groups=19 in=7x21 kernel=5 pad=2 bias=1",
     "conv c=19 k=19 groups=19 in=7x21 kernel=3 layout=channels_last x=bf16 bias=1",
+    "conv c=20 k=30 groups=5 in=5x37 kernel=3 pad=1 layout=channels_last bias=1",
     "conv_transpose c=17 k=18 in=35 kernel=10 stride=5 pad=3 bias=1",
     "conv_transpose c=21 k=21 groups=21 in=5x9 kernel=4 stride=2 pad=1",
     "matmul m=35 n=29 k=1100 packed=0 w=f16 bias=1",

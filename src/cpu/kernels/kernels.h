@@ -15,9 +15,10 @@
 enum {
     CACHE_LINE = 64,
     MAX_LANES = 16,
-    BLOCKED_ROWS = 12,  /* the most pixels in a tile of registers; more would gain nothing, as each costs a load */
-    PLANAR_VECTORS = 8, /* each takes an address register */
-    PLANAR_ROWS = 6,    /* the most filters that multiply_planar takes at once */
+    FEWEST_TO_TRANSPOSE = 3, /* fewer channels than this are quicker to move one value at a time */
+    BLOCKED_ROWS = 12,       /* the most pixels in a tile of registers; more would gain nothing, as each costs a load */
+    PLANAR_VECTORS = 8,      /* each takes an address register */
+    PLANAR_ROWS = 6,         /* the most filters that multiply_planar takes at once */
 };
 
 /* ---- From x into scratch ---- */

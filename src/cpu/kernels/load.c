@@ -164,9 +164,47 @@ INLINE void copy_rows(const struct patch *given, enum lathe_type type, int64_t s
         }
 }
 
+/* From channels-last x: up to a vector of pixels, each with up to a vector of channels. */
+static void untangle_square(const struct patch *patch, int64_t index, int64_t channels, int64_t pixels, float *to,
+                            int64_t channel_pitch) {
+    const int64_t step = patch->x.step * patch->x.stride;
+    vec square[LANES];
+    if (patch->type == LATHE_F32 && pixels == LANES) {
+        UNROLLED for (int x = 0; x < LANES; x++) square[x] =
+            load_first((const float *)patch->data + index + x * step, channels);
+    } else {
+        UNROLLED for (int x = 0; x < LANES; x++) square[x] =
+            x < pixels ? load_any(patch, index + x * step, 1, channels) : splat(0);
+    }
+    transpose(square);
+    UNROLLED for (int c = 0; c < LANES; c++) {
+        if (c < channels) store(to + c * channel_pitch, square[c]);
+    }
+}
+
+static void untangle_rows(const struct patch *patch, float *to, int64_t channel_pitch, int64_t row_pitch) {
+    const struct span *span = &patch->x;
+    const struct inside inside = inside_of(span);
+    for (int64_t y = 0; y < patch->y.count; y++, to += row_pitch) {
+        const int64_t row = source_of(patch, &patch->y, y);
+        for (int64_t c = 0; c < patch->channels; c++)
+            pad_row(patch, row < 0 ? row : row + c, 0, row < 0 ? span->count : inside.begin, to + c * channel_pitch);
+        if (row < 0) continue;
+        for (int64_t x = inside.begin; x < inside.end; x += LANES)
+            for (int64_t c = 0; c < patch->channels; c += LANES)
+                untangle_square(patch, row + (span->first + x * span->step) * span->stride + c,
+                                min64(LANES, patch->channels - c), min64(LANES, inside.end - x),
+                                to + c * channel_pitch + x, channel_pitch);
+        for (int64_t c = 0; c < patch->channels; c++)
+            pad_row(patch, row + c, inside.end, span->count, to + c * channel_pitch);
+    }
+}
+
 void KERNEL(load_planar)(const struct patch *patch, float *to, int64_t channel_pitch, int64_t row_pitch) {
     const int64_t step = patch->x.step * patch->x.stride;
-    if (patch->type == LATHE_F32 && step == 1)
+    if (patch->channel_stride == 1 && patch->channels >= FEWEST_TO_TRANSPOSE)
+        untangle_rows(patch, to, channel_pitch, row_pitch);
+    else if (patch->type == LATHE_F32 && step == 1)
         copy_rows(patch, LATHE_F32, 1, to, channel_pitch, row_pitch);
     else if (patch->type == LATHE_F32 && step == 2)
         copy_rows(patch, LATHE_F32, 2, to, channel_pitch, row_pitch);

@@ -130,8 +130,28 @@ INLINE void store_rows(const struct sink *sink, bool bare, struct box box, struc
     }
 }
 
+/* Into channels-last y. */
+static void interleave_rows(const struct sink *sink, const struct box *box, const struct sums *sums) {
+    const bool bare = is_bare(sink, 1);
+    for (int64_t y = 0; y < box->rows; y++)
+        for (int64_t x = 0; x < box->pixels; x += LANES)
+            for (int64_t f = 0; f < box->filters; f += LANES) {
+                const int64_t filters = min64(LANES, box->filters - f), first = box->first + y * box->row_stride + f;
+                const float *from = sums->data + f * sums->pitch + y * sums->row_pitch + x;
+                const vec bias = bias_of(box, f);
+                vec square[LANES];
+                UNROLLED for (int i = 0; i < LANES; i++) square[i] =
+                    i < filters ? load(from + i * sums->pitch) : splat(0);
+                transpose(square);
+                for (int64_t i = 0; i < min64(LANES, box->pixels - x); i++)
+                    finish(sink, bare, first + (x + i) * box->pixel_stride, 1, filters, square[i] + bias);
+            }
+}
+
 void KERNEL(store_planar)(const struct sink *sink, const struct box *box, const struct sums *sums) {
-    if (is_bare(sink, box->pixel_stride))
+    if (box->filter_stride == 1 && box->filters >= FEWEST_TO_TRANSPOSE)
+        interleave_rows(sink, box, sums);
+    else if (is_bare(sink, box->pixel_stride))
         store_rows(&(struct sink){sink->y}, true, *box, *sums);
     else
         store_rows(sink, false, *box, *sums);

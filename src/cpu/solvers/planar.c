@@ -48,6 +48,11 @@ static lathe_status pack(const struct task *task, const struct packing *packing,
 
 /* ---- Running ---- */
 
+/* Whether each band is stored as soon as it is done, so that the sums need room for only one. */
+static bool is_banded(const struct form *form, const struct planar *p) {
+    return p->channels == form->channels && p->groups == 1;
+}
+
 static void list_offsets(const struct worker *worker) {
     const struct planar *p = worker->state;
     const struct form *form = &worker->task->form;
@@ -84,7 +89,7 @@ static void run(const struct worker *worker, int64_t item) {
     struct place place = lt_cpu_place(form, p->window.height, p->window.width, tile);
     place.group *= p->groups;
     const int64_t groups = min64(p->groups, form->groups - place.group), lanes = worker->kernels->lanes;
-    const bool one_pass = p->channels == form->channels, banded = one_pass && p->groups == 1;
+    const bool one_pass = p->channels == form->channels, banded = is_banded(form, p);
     const bool loaded = p->reads_x || (one_pass && worker->previous >= 0 && worker->previous / p->splits == tile);
     if (worker->previous < 0) list_offsets(worker);
 
@@ -166,13 +171,28 @@ static struct planar lay_out(const struct task *task, enum planar_method method,
     p.sum_pitch = lt_cpu_odd_pitch(p.window.height * p.sum_row_pitch + lanes);
 
     struct team *team = &p.job.team;
-    const bool banded = p.channels == form->channels && p.groups == 1;
+
     team->items = ceil_div(form->groups, p.groups) * p.tiles * p.splits;
     p.offsets_at = lt_cpu_reserve(team, p.channels * form->taps);
     p.starts_at = lt_cpu_reserve(team, p.sum_pitch / lanes);
     p.window_at = lt_cpu_reserve(team, p.reads_x ? 0 : saturating_mul(p.groups * p.channels, p.channel_pitch));
-    p.sums_at = lt_cpu_reserve(team, (banded ? p.band : p.groups * p.rows) * p.sum_pitch);
+    p.sums_at = lt_cpu_reserve(team, (is_banded(form, &p) ? p.band : p.groups * p.rows) * p.sum_pitch);
     return p;
+}
+
+/* One vector to or from a tensor whose pixels are `step` apart, when `channels` are moved together. */
+static double move_cycles(const struct task *task, enum lathe_type type, int64_t step, int64_t channels) {
+    if (task->problem.layout == LATHE_PLANAR || channels < FEWEST_TO_TRANSPOSE)
+        return lt_cpu_move_cycles(task, type, step, false);
+    return lt_cpu_move_cycles(task, type, 1, true) * (double)round_up(channels, machine_of(task)->kernels->lanes) /
+           (double)channels;
+}
+
+/* The bytes that lie together in a tensor. */
+static double run_bytes(const struct task *task, int64_t pixels, int64_t channels, int64_t all_channels) {
+    return 4.0 * (task->problem.layout == LATHE_PLANAR
+                      ? (double)pixels
+                      : (double)channels * (double)(channels == all_channels ? pixels : 1));
 }
 
 /* `windows` counts those of one channel. */
@@ -187,11 +207,12 @@ static double load_cycles(const struct task *task, const struct planar *p, doubl
     /* Strands overlap, so only the first reads x from afar. */
     const double spread = fmin((double)window->strands, (double)(form->axis[HEIGHT].stride * form->axis[WIDTH].stride));
     const double reading =
-        lt_cpu_tensor_cycles(task, team, lines * line_bytes * spread / (double)window->strands, line_bytes);
+        lt_cpu_tensor_cycles(task, team, lines * line_bytes * spread / (double)window->strands,
+                             run_bytes(task, window->columns, p->groups * p->channels, task->problem.in_channels));
     if (p->reads_x) return reading;
     return reading +
            lines * (rates_of(task)->row / 2 +
-                    (double)vectors * lt_cpu_move_cycles(task, task->problem.x_type, step, false)) +
+                    (double)vectors * move_cycles(task, task->problem.x_type, step, p->groups * p->channels)) +
            2 * rates_of(task)->row * (double)(team->items * window->strands * ceil_div(form->channels, p->channels)) +
            lt_cpu_fetch_cycles(task, team, lines * line_bytes, 4.0 * (double)team->floats);
 }
@@ -224,11 +245,12 @@ static double store_cycles(const struct task *task, const struct planar *p, doub
     const struct team *team = &p->job.team;
     const struct rates *rates = rates_of(task);
     const int64_t vectors = p->window.width / machine_of(task)->kernels->lanes;
-    const double writing =
-        lt_cpu_tensor_cycles(task, team, rates->writing * (double)task->shape.y_bytes, 4.0 * (double)p->window.width);
+    const int64_t filters = ceil_div(is_banded(form, p) ? p->band : p->groups * p->rows, form->phases);
+    const double writing = lt_cpu_tensor_cycles(task, team, rates->writing * (double)task->shape.y_bytes,
+                                                run_bytes(task, p->window.width, filters, task->problem.out_channels));
     if (p->writes_y) return writing;
     const bool scattered = form->axis[WIDTH].phases * form->y.axis[WIDTH] > 1;
-    const double move = lt_cpu_move_cycles(task, task->problem.y_type, scattered ? INT32_MAX : 1, false);
+    const double move = move_cycles(task, task->problem.y_type, scattered ? INT32_MAX : 1, filters);
     return writing + lines * ((double)vectors * move + rates->row / 4) +
            lt_cpu_fetch_cycles(task, team, lines * 4 * (double)p->window.width, 4.0 * (double)team->floats) +
            (p->groups == 1 ? 2 * rates->row * lines / (double)(p->window.height * p->band) : 0);
