@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-/* Fitted to the times of some thousands of configurations, on AMD Zen 5 and on Intel Emerald Rapids. */
+/* Fitted to the times of some thousands of configurations, on AMD Zen 5 and on a 16-core Intel Xeon with AMX. */
 const struct rates lt_cpu_cluster_rates = {
     .hertz = 4.4e9,
     .launch = 4000,
@@ -30,26 +30,26 @@ const struct rates lt_cpu_cluster_rates = {
 };
 const struct rates lt_cpu_mesh_rates = {
     .hertz = 2.7e9,
-    .launch = 5300,
-    .launch_per_thread = 620,
-    .item = 300,
-    .straggling = 0.26,
-    .from_l2 = 0.017,
-    .from_l3 = 0.04,
-    .from_memory = 0.07,
-    .l3_bytes = 4.2e7,
-    .exposed = 0.25,
-    .run_bytes = 710,
-    .writing = 2,
-    .move = 1.2,
-    .transpose = 2,
-    .row = 20,
-    .tile = 11,
-    .transform = 3,
-    .straddle = 0.54,
-    .depthwise_tap = 0.7,
+    .launch = 8500,
+    .launch_per_thread = 670,
+    .item = 240,
+    .straggling = 0.29,
+    .from_l2 = 0.027,
+    .from_l3 = 0.044,
+    .from_memory = 0.029,
+    .l3_bytes = 3.3e7,
+    .exposed = 0.5,
+    .run_bytes = 730,
+    .writing = 0.72,
+    .move = 1.7,
+    .transpose = 1.4,
+    .row = 32,
+    .tile = 22,
+    .transform = 3.8,
+    .straddle = 0.6,
+    .depthwise_tap = 0.65,
     .amx_step = 28,
-    .amx_tile = 40,
+    .amx_tile = 34,
 };
 
 double lt_cpu_seconds(const struct task *task, const struct team *team, double cycles) {

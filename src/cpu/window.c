@@ -173,7 +173,8 @@ int64_t lt_cpu_next_size(int64_t size, int64_t unit, int64_t previous) {
 bool lt_cpu_next_shape(const struct task *task, int64_t width_unit, int64_t height_unit, int64_t most,
                        struct shape *shape) {
     const struct form_axis *axis = task->form.axis;
-    if (saturating_mul(width_unit, height_unit) > most) return false;
+    /* Knobs count rows in 32 bits. Only the strides of a transposed convolution can make more. */
+    if (saturating_mul(width_unit, height_unit) > most || task->form.rows > INT32_MAX) return false;
     if (shape->threads) {
         shape->height = lt_cpu_next_size(axis[HEIGHT].out, height_unit, shape->height);
         if (shape->height && shape->height * shape->width <= most) return true;

@@ -213,7 +213,8 @@ static double load_cycles(const struct task *task, const struct planar *p, doubl
     return reading +
            lines * (rates_of(task)->row / 2 +
                     (double)vectors * move_cycles(task, task->problem.x_type, step, p->groups * p->channels)) +
-           2 * rates_of(task)->row * (double)(team->items * window->strands * ceil_div(form->channels, p->channels)) +
+           2 * rates_of(task)->row * (double)team->items *
+               (double)(window->strands * ceil_div(form->channels, p->channels)) +
            lt_cpu_fetch_cycles(task, team, lines * line_bytes, 4.0 * (double)team->floats);
 }
 
