@@ -96,7 +96,7 @@ static void connect_links(const struct chain *chain) {
 static struct lathe_buffer *shared_scratch(const struct chain *chain) {
     size_t size = 0;
     for (size_t i = 0; i < chain->length; i++) {
-        const size_t needed = lathe_plan_info(chain->links[i].plan)->scratch_bytes;
+        const size_t needed = lathe_plan_describe(chain->links[i].plan)->scratch_bytes;
         if (needed > size) size = needed;
     }
     struct lathe_buffer *scratch;

@@ -76,7 +76,7 @@ void devices_print(const struct options *options) {
     struct devices devices = devices_open(options);
     struct sheet sheet = sheet_open(options->format, columns);
     for (size_t i = 0; i < devices.count; i++) {
-        const struct lathe_device_info *info = lathe_device_info(devices.device[i]);
+        const struct lathe_device_info *info = lathe_device_describe(devices.device[i]);
         json_t *row = row_new();
         row_text(row, "device", "%s", info->name);
         row_text(row, "description", "%s", info->description);

@@ -27,7 +27,7 @@ static void announce(struct matrix *matrix, const char *activity) {
 /* At once, and with all that a bug report needs. */
 static void report_wrong(const struct section *section, const struct suite_case *item,
                          const struct lathe_trial *trial) {
-    const struct lathe_device_info *info = lathe_device_info(section->device);
+    const struct lathe_device_info *info = lathe_device_describe(section->device);
     warnx("%s is wrong with features %s: %s\n  lathe check --device %s --seed %" PRIu64
           " --solver %s --config '%s' '%s'",
           item->name, features_text(info->features).text, trial->note, info->name, section->options->survey.seed,
@@ -67,7 +67,7 @@ static struct lathe_survey *run_case(struct matrix *matrix, const struct section
 }
 
 static void end_section(const struct section *section) {
-    const struct lathe_device_info *info = lathe_device_info(section->device);
+    const struct lathe_device_info *info = lathe_device_describe(section->device);
     char heading[1024];
     (void)snprintf(heading, sizeof heading, "%s on %s (%s; features: %s)", section->suite->name, info->name,
                    info->description, features_text(info->features).text);
@@ -105,12 +105,12 @@ static void run_suite(struct matrix *matrix, struct section section, struct stag
 
 static void open_later_stages(const struct options *options, struct stage *stages) {
     struct lathe_device_options fewer = options->device;
-    const struct lathe_device_info *before = lathe_device_info(stages->device);
+    const struct lathe_device_info *before = lathe_device_describe(stages->device);
     for (size_t i = 0; i < options->ablate_count; i++) {
         fewer.without |= options->ablate[i];
         if (!(before->features & options->ablate[i])) continue;
         must(lathe_device_open(before->name, &fewer, &stages[i + 1].device));
-        before = lathe_device_info(stages[i + 1].device);
+        before = lathe_device_describe(stages[i + 1].device);
     }
 }
 
@@ -126,7 +126,7 @@ static struct lathe_ceilings probe(struct matrix *matrix, struct lathe_device *d
 
 static void run_device(struct matrix *matrix, struct lathe_device *device) {
     const struct options *options = matrix->options;
-    matrix->progress.device = lathe_device_info(device)->name;
+    matrix->progress.device = lathe_device_describe(device)->name;
     struct stage stages[1 + MAX_FEATURES] = {{device}};
     open_later_stages(options, stages);
     struct section section = {options, &matrix->sheet};

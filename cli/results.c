@@ -84,7 +84,7 @@ struct timing trial_timing(const struct section *section, const struct suite_cas
 
 json_t *section_row(const struct section *section, const char *name, enum lathe_verdict verdict) {
     static const char *const statuses[] = {"ok", "wrong", "unsupported"};
-    const struct lathe_device_info *info = lathe_device_info(section->device);
+    const struct lathe_device_info *info = lathe_device_describe(section->device);
     json_t *row = row_new();
     row_text(row, "suite", "%s", section->suite->name);
     row_text(row, "case", "%s", name);

@@ -28,7 +28,7 @@ int main(int argc, char **argv) {
     check(lathe_weights_pack(plan, (struct lathe_bytes){filter, sizeof filter}, (struct lathe_bytes){0}, &weights));
     check(lathe_buffer_create(device, sizeof signal, &x));
     check(lathe_buffer_create(device, sizeof smooth, &y));
-    check(lathe_buffer_create(device, lathe_plan_info(plan)->scratch_bytes, &scratch));
+    check(lathe_buffer_create(device, lathe_plan_describe(plan)->scratch_bytes, &scratch));
 
     /* For each input. */
     check(lathe_buffer_write(stream, x, 0, signal, sizeof signal));

@@ -20,7 +20,7 @@ endforeach()
 
 add_executable(header header.cpp)
 set_target_properties(header PROPERTIES CXX_STANDARD 11 CXX_EXTENSIONS OFF)
-target_compile_options(header PRIVATE -Wpedantic -Wno-shadow) # as with stat, a function is named after its struct
+target_compile_options(header PRIVATE -Wpedantic)
 target_link_libraries(header PRIVATE lathe_shared)
 add_test(NAME header COMMAND header)
 

@@ -56,7 +56,7 @@ TEST(only_the_cpu_borrows_host_memory) {
     float y[4];
     struct ready filter = ready_filter(FILTER);
     const lathe_status status = lathe_buffer_wrap(tested.device, y, sizeof y, &filter.args.y);
-    if (strcmp(lathe_device_info(tested.device)->name, "cpu") != 0) {
+    if (strcmp(lathe_device_describe(tested.device)->name, "cpu") != 0) {
         assert_fails(status, LATHE_UNSUPPORTED, "lathe_buffer_write");
         return;
     }
@@ -149,13 +149,13 @@ TEST(options_restrict_the_plan) {
     static const char text[] = "conv c=8 k=8 in=12x12 kernel=3";
     struct lathe_plan_options options = lathe_plan_defaults();
     options.scratch_limit = 1 << 20;
-    const struct lathe_plan_info *first = lathe_plan_info(test_plan(text, &options));
+    const struct lathe_plan_info *first = lathe_plan_describe(test_plan(text, &options));
     assert_true(first->scratch_bytes <= options.scratch_limit);
 
     options.effort = LATHE_MEASURE;
     options.solver = first->solver;
     options.config = first->config;
-    const struct lathe_plan_info *again = lathe_plan_info(test_plan(text, &options));
+    const struct lathe_plan_info *again = lathe_plan_describe(test_plan(text, &options));
     assert_string_equal(again->solver, first->solver);
     assert_string_equal(again->config, first->config);
 

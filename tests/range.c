@@ -21,7 +21,7 @@ static void assert_every_solver_gives(const struct lathe_survey *survey, const c
         const float *y = run_and_read(plan, &args);
         for (size_t i = 0; i < shape.y_bytes / sizeof *y; i++)
             if (!(fabsf(y[i] - expected[i]) <= relative_error * expected[i]))
-                fail_msg("'%s' by %s: y[%zu] is %.9g, not %.9g", text, lathe_plan_info(plan)->solver, i, y[i],
+                fail_msg("'%s' by %s: y[%zu] is %.9g, not %.9g", text, lathe_plan_describe(plan)->solver, i, y[i],
                          expected[i]);
     }
 }

@@ -80,7 +80,7 @@ TEST(a_wrong_kernel_is_never_timed_or_chosen) {
 }
 
 TEST(an_untuned_plan_falls_back_to_a_right_kernel) {
-    assert_string_equal(lathe_plan_info(test_plan(SMALL, NULL))->solver, "sound");
+    assert_string_equal(lathe_plan_describe(test_plan(SMALL, NULL))->solver, "sound");
 }
 
 int main(void) {

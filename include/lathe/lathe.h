@@ -168,7 +168,7 @@ LATHE_API lathe_status lathe_device_list(struct lathe_device_info *infos, size_t
 /* `name` is "cpu" (also NULL), "vulkan:N", or "vulkan" for the most capable one. `options` may be NULL. */
 LATHE_API lathe_status lathe_device_open(const char *name, const struct lathe_device_options *options,
                                          struct lathe_device **device);
-LATHE_API const struct lathe_device_info *lathe_device_info(const struct lathe_device *device);
+LATHE_API const struct lathe_device_info *lathe_device_describe(const struct lathe_device *device);
 LATHE_API void lathe_device_close(struct lathe_device *device);
 
 /* ---- Streams: work runs in the order given ---- */
@@ -222,7 +222,7 @@ struct lathe_plan_options {
     size_t scratch_limit;                /* in bytes; by default the size of x plus y, or 64 MiB if that is more */
     const struct lathe_weights *weights; /* if set, only candidates that can run these weights */
     const char *solver;                  /* if set, only this solver */
-    const char *config;                  /* if set, only this configuration, as lathe_plan_info gives it */
+    const char *config;                  /* if set, only this configuration, as lathe_plan_describe gives it */
     uint32_t candidates;                 /* the most configurations of one solver that are tried */
     uint32_t warmup, runs;               /* batches before and during timing */
     int64_t reserved[16];
@@ -243,7 +243,7 @@ LATHE_API struct lathe_plan_options lathe_plan_defaults(void);
 /* Chooses, compiles and verifies a kernel. `options` may be NULL. The plan never changes afterwards. */
 LATHE_API lathe_status lathe_plan_create(struct lathe_device *device, const struct lathe_problem *problem,
                                          const struct lathe_plan_options *options, struct lathe_plan **plan);
-LATHE_API const struct lathe_plan_info *lathe_plan_info(const struct lathe_plan *plan);
+LATHE_API const struct lathe_plan_info *lathe_plan_describe(const struct lathe_plan *plan);
 LATHE_API void lathe_plan_destroy(struct lathe_plan *plan);
 
 /* Host memory with its size, so that a tensor of the wrong shape is refused and not overrun. */

@@ -14,7 +14,7 @@ const char *lathe_feature_name(uint32_t feature) {
     return NULL;
 }
 
-const struct lathe_device_info *lathe_device_info(const struct lathe_device *device) {
+const struct lathe_device_info *lathe_device_describe(const struct lathe_device *device) {
     return device ? &device->info : NULL;
 }
 

@@ -84,6 +84,6 @@ lathe_status lt_plan_build(const struct task *task, const struct solver *solver,
     return status;
 }
 
-const struct lathe_plan_info *lathe_plan_info(const struct lathe_plan *plan) { return plan ? &plan->info : NULL; }
+const struct lathe_plan_info *lathe_plan_describe(const struct lathe_plan *plan) { return plan ? &plan->info : NULL; }
 
 void lathe_plan_destroy(struct lathe_plan *plan) { free(plan); }
