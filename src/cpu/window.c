@@ -166,8 +166,13 @@ void lt_cpu_store_rows(const struct worker *worker, const struct place *place, i
 
 int64_t lt_cpu_next_size(int64_t size, int64_t unit, int64_t previous) {
     if (previous >= size) return 0;
-    const int64_t units = ceil_div(size, unit), wanted = previous / unit * 3 / 2 + 1;
-    return ceil_div(units, max64(units / wanted, 1)) * unit;
+    const int64_t units = ceil_div(size, unit);
+    int64_t smallest = units;
+    /* 2, 3, 4, 6, 8, 12... parts, which the usual numbers of threads share evenly. */
+    for (int64_t parts = 2; smallest > 1 && ceil_div(units, parts) * unit > previous;
+         parts += parts % 3 ? parts / 2 : parts / 3)
+        smallest = ceil_div(units, parts);
+    return smallest * unit;
 }
 
 bool lt_cpu_next_shape(const struct task *task, int64_t width_unit, int64_t height_unit, int64_t most,

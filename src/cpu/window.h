@@ -69,8 +69,8 @@ void lt_cpu_store_columns(const struct worker *worker, const struct place *place
 void lt_cpu_store_rows(const struct worker *worker, const struct place *place, int64_t row, int64_t rows,
                        const float *sums, int64_t pitch, int64_t row_pitch);
 
-/* Tile sizes worth trying on an axis of `size`: multiples of `unit` that split it evenly, each about half as large
- * again as the one before. Pass 0 for the first. Returns 0 after the one that covers the axis. */
+/* Tile sizes worth trying on an axis of `size`: multiples of `unit` that split it evenly, from the smallest
+ * up. Pass 0 for the first. Returns 0 after the one that covers the axis. */
 int64_t lt_cpu_next_size(int64_t size, int64_t unit, int64_t previous);
 
 struct shape {

@@ -151,9 +151,10 @@ typedef void multiply_rows_kernel(const struct row_product *product);
 
 enum { ROUNDED_BLOCK_BYTES = 48 }; /* what 32 values of x take when quantised */
 
-/* Rounds `rows` rows of k values of x to eight bits, for weights of type `w_type`. */
+/* Rounds `rows` rows of k values of x to eight bits, for weights of type `w_type`. The memory bus would
+ * be idle meanwhile, so it starts on fetching `w`. */
 typedef void quantise_kernel(const void *x, enum lathe_type x_type, int64_t rows, int64_t k, enum lathe_type w_type,
-                             void *to);
+                             const void *w, void *to);
 
 /* Interleaves up to a vector of rows of a quantised matrix, and pads them with zeros. No padding row's sum is kept. */
 struct quant_matrix;

@@ -1,7 +1,7 @@
 /* Rounds x to eight bits, with an f32 scale for each block. */
 #include "cpu/kernels/quantised.h"
 
-enum { VECTORS = QUANT_BLOCK / LANES };
+enum { VECTORS = QUANT_BLOCK / LANES, FETCHED_BYTES = 6 * CACHE_LINE /* in the time that a block takes */ };
 
 /* Of magnitudes. Compared as integers, a NaN is the largest, and so reaches the sums through the scale. */
 INLINE vec larger(vec a, vec b) { return choose((ivec)a > (ivec)b, a, b); }
@@ -43,7 +43,7 @@ INLINE void round_block(const void *x, enum lathe_type type, int64_t index, int3
 }
 
 void KERNEL(quantise)(const void *x, enum lathe_type x_type, int64_t rows, int64_t k, enum lathe_type w_type,
-                      void *to) {
+                      const void *w, void *to) {
     const int32_t zero = lt_quant_format(w_type)->zero;
     const int64_t blocks = k / QUANT_BLOCK;
     for (int64_t first = 0, band; first < rows; first += band) {
@@ -52,6 +52,10 @@ void KERNEL(quantise)(const void *x, enum lathe_type x_type, int64_t rows, int64
             for (int64_t b = 0; b < blocks; b++) {
                 struct rounded_block *block = (struct rounded_block *)to + first * blocks + b * band + r;
                 const int64_t index = (first + r) * k + b * QUANT_BLOCK;
+                if (first + r == 0) {
+                    UNROLLED for (int i = 0; i < FETCHED_BYTES; i += CACHE_LINE)
+                        prefetch_far((const char *)w + b * FETCHED_BYTES + i);
+                }
                 if (w_type == LATHE_Q6_K)
                     round_block(x, x_type, index, zero, true, block);
                 else

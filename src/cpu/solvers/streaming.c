@@ -42,12 +42,23 @@ static lathe_status pack(const struct task *task, const struct packing *packing,
     return lt_ok();
 }
 
-static void convert_x(const struct worker *worker, const struct place *place, float *to) {
+/* Where the weights of a filter start, if they are dense or packed; otherwise near there. */
+static const char *weights_of(const struct worker *worker, int64_t group, int64_t filter) {
+    const struct lathe_problem *p = &worker->task->problem;
+    const bool repacked = type_is_quantised(p->w_type) && p->packed;
+    const int64_t rows = repacked ? round_up(p->m, worker->kernels->lanes) : p->m;
+    const int64_t bytes =
+        repacked ? repacked_row_bytes(p->w_type, p->k) : (int64_t)worker->task->shape.w_bytes / (p->batch * p->m);
+    return (const char *)worker->w + (group * rows + filter) * bytes;
+}
+
+static void convert_x(const struct worker *worker, const struct place *place, int64_t filter, float *to) {
     const struct lathe_problem *p = &worker->task->problem;
     const int64_t first = (place->group * p->n + place->origin[WIDTH]) * p->k;
     const char *x = (const char *)worker->x + first * type_bytes(p->x_type);
     if (type_is_quantised(p->w_type)) {
-        worker->kernels->quantise(x, p->x_type, place->width, p->k, p->w_type, to);
+        worker->kernels->quantise(x, p->x_type, place->width, p->k, p->w_type, weights_of(worker, place->group, filter),
+                                  to);
         return;
     }
     const int64_t pitch = round_up(p->k, worker->kernels->lanes);
@@ -64,15 +75,12 @@ static void multiply_column(const struct worker *worker, int64_t group, int64_t 
     const struct lathe_problem *p = &task->problem;
     const int64_t lanes = worker->kernels->lanes;
     product->filters = min64(lanes, p->m - filter);
+    product->w = weights_of(worker, group, filter);
     if (!type_is_quantised(p->w_type)) {
-        product->w = (const char *)worker->w + (group * p->m + filter) * p->k * type_bytes(p->w_type);
         worker->kernels->multiply_rows(product);
         return;
     }
-    if (p->packed) {
-        product->w =
-            (const char *)worker->w + (group * round_up(p->m, lanes) + filter) * repacked_row_bytes(p->w_type, p->k);
-    } else {
+    if (!p->packed) {
         const struct quant_matrix matrix = quant_matrix_of(p, worker->w);
         float *repacked = worker->scratch + ((const struct streaming *)worker->state)->repacked_at;
         worker->kernels->repack(&matrix, group * p->m + filter, product->filters, repacked);
@@ -89,7 +97,7 @@ static void run(const struct worker *worker, int64_t item) {
     const struct place place = lt_cpu_place(&worker->task->form, 1, s->rows, tile);
     float *sums = worker->scratch + s->sums_at;
     if (worker->previous < 0 || worker->previous / s->splits != tile)
-        convert_x(worker, &place, worker->scratch + s->x_at);
+        convert_x(worker, &place, first, worker->scratch + s->x_at);
     struct row_product product = {.type = p->w_type, .x = worker->scratch + s->x_at, .rows = place.width, .k = p->k};
     for (int64_t slab = first; slab < end; slab += SLAB * lanes) {
         const int64_t columns = min64(SLAB, ceil_div(end - slab, lanes));
