@@ -58,17 +58,18 @@ static struct worker first_worker(const struct lathe_plan *plan, const struct op
     };
 }
 
-/* The items that a thread has yet to start. It takes them in order, since neighbours share data; a thread that has
- * run out helps the next one. */
+/* A thread's own stretch of the items. It takes them in order, since neighbours share data and the next one's is on its
+ * way already. A thread that has run out helps from the far end. */
 struct share {
-    _Alignas(CACHE_LINE) _Atomic int64_t next;
-    int64_t end;
+    _Alignas(CACHE_LINE) _Atomic int64_t unclaimed;
+    _Atomic int64_t end;
+    int64_t first;
 };
 
-static void work_through(const struct job *job, struct share *share, struct worker *worker) {
-    while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
-        const int64_t item = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed);
-        if (item >= share->end) return;
+static void work_through(const struct job *job, struct share *share, bool own, struct worker *worker) {
+    for (int64_t next = share->first; atomic_load_explicit(&share->unclaimed, memory_order_relaxed) > 0; next++) {
+        if (atomic_fetch_sub_explicit(&share->unclaimed, 1, memory_order_relaxed) <= 0) return;
+        const int64_t item = own ? next : atomic_fetch_sub_explicit(&share->end, 1, memory_order_relaxed) - 1;
         job->run(worker, item);
         worker->previous = item;
     }
@@ -83,8 +84,10 @@ lathe_status lt_cpu_enqueue(struct lathe_stream *stream, const struct lathe_plan
     const int64_t count = min64(team->threads, MAX_SHARES);
     struct share shares[MAX_SHARES];
     for (int64_t s = 0; s < count; s++) {
-        atomic_init(&shares[s].next, ceil_div(team->items * s, count));
-        shares[s].end = ceil_div(team->items * (s + 1), count);
+        const int64_t end = ceil_div(team->items * (s + 1), count);
+        shares[s].first = ceil_div(team->items * s, count);
+        atomic_init(&shares[s].end, end);
+        atomic_init(&shares[s].unclaimed, end - shares[s].first);
     }
     if (team->threads <= 1) {
         struct worker worker = first_worker(plan, operands);
@@ -99,7 +102,8 @@ lathe_status lt_cpu_enqueue(struct lathe_stream *stream, const struct lathe_plan
         worker.scratch += thread * team->floats;
         /* With one item each there is nothing to even out, unless OpenMP has granted fewer threads. */
         const bool helps = team->items > team->threads || omp_get_num_threads() < team->threads;
-        for (int64_t s = 0; s < (helps ? count : 1); s++) work_through(job, &shares[(thread + s) % count], &worker);
+        for (int64_t s = 0; s < (helps ? count : 1); s++)
+            work_through(job, &shares[(thread + s) % count], s == 0 && thread < count, &worker);
     }
     return lt_ok();
 }
