@@ -7,6 +7,7 @@
 #include "support.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -207,6 +208,55 @@ TEST(a_team_that_is_short_of_threads_still_does_all_the_work) {
     assert_memory_equal(read_floats(nested.y, s.shape.y_bytes), run_and_read(plan, &alone), s.shape.y_bytes);
 }
 
+/* A recording's steps share one start of the threads, with a barrier of Lathe's own between them. */
+TEST(a_sequence_on_any_number_of_threads_equals_its_steps) {
+    enum { STEPS = 9 };
+    static const uint32_t teams[] = {2, 3, 70};
+    const struct sample s = sample_of("matmul m=2048 n=4 k=2048 w=q4_0");
+    for (size_t t = 0; t < COUNT_OF(teams); t++) {
+        struct lathe_device *device = with_threads(teams[t]);
+        char config[LATHE_CONFIG_TEXT_SIZE];
+        (void)snprintf(config, sizeof config, "threads=%u rows=4 filters=16", teams[t]);
+        struct lathe_plan_options options = lathe_plan_defaults();
+        options.config = config;
+        struct lathe_plan *plan;
+        struct lathe_weights *weights;
+        struct lathe_stream *stream;
+        struct lathe_buffer *scratch, *tensors[2];
+        assert_ok(lathe_plan_create(device, &s.problem, &options, &plan));
+        assert_ok(
+            lathe_weights_pack(plan, (struct lathe_bytes){s.w, s.shape.w_bytes}, (struct lathe_bytes){0}, &weights));
+        assert_ok(lathe_stream_create(device, &stream));
+        assert_ok(lathe_buffer_create(device, plan->info.scratch_bytes, &scratch));
+        float *data[] = {test_memory(s.shape.x_bytes), test_memory(s.shape.x_bytes)},
+              *expected = test_memory(s.shape.x_bytes);
+        for (int i = 0; i < 2; i++) assert_ok(lathe_buffer_wrap(device, data[i], s.shape.x_bytes, &tensors[i]));
+
+        struct lathe_step steps[STEPS];
+        memcpy(data[0], s.x, s.shape.x_bytes);
+        for (int i = 0; i < STEPS; i++) {
+            steps[i] = (struct lathe_step){plan, {tensors[i % 2], tensors[1 - i % 2], weights, scratch}};
+            assert_ok(lathe_run(stream, plan, &steps[i].args));
+        }
+        memcpy(expected, data[STEPS % 2], s.shape.x_bytes);
+        struct lathe_sequence *sequence;
+        assert_ok(lathe_sequence_create(device, steps, STEPS, &sequence));
+        for (int replay = 0; replay < 2; replay++) {
+            memcpy(data[0], s.x, s.shape.x_bytes);
+            memset(data[1], 0, s.shape.x_bytes);
+            assert_ok(lathe_sequence_run(stream, sequence));
+            assert_memory_equal(data[STEPS % 2], expected, s.shape.x_bytes);
+        }
+        lathe_sequence_destroy(sequence);
+        for (int i = 0; i < 2; i++) lathe_buffer_destroy(tensors[i]);
+        lathe_buffer_destroy(scratch);
+        lathe_stream_destroy(stream);
+        lathe_weights_destroy(weights);
+        lathe_plan_destroy(plan);
+        lathe_device_close(device);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(winograd_fits_the_contract_where_it_is_tightest),
@@ -216,6 +266,7 @@ int main(void) {
         cmocka_unit_test(only_large_problems_are_given_many_threads),
         cmocka_unit_test(extreme_shapes_have_a_configuration_within_the_scratch_limit),
         cmocka_unit_test(a_team_that_is_short_of_threads_still_does_all_the_work),
+        cmocka_unit_test(a_sequence_on_any_number_of_threads_equals_its_steps),
     };
     return cmocka_run_group_tests(tests, set_up_device, tear_down_device);
 }

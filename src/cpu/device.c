@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "cpu/machine.h"
 #include "cpu/solvers/solvers.h"
+#include "cpu/stream.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,15 +54,6 @@ static lathe_status allocate(struct lathe_buffer *buffer) {
 
 static void release(struct lathe_buffer *buffer) { free(buffer->allocation); }
 
-static lathe_status create_stream(struct lathe_device *device, struct lathe_stream **stream) {
-    *stream = malloc(sizeof **stream);
-    if (!*stream) return lt_out_of_memory();
-    (*stream)->device = device;
-    return lt_ok();
-}
-
-static void destroy_stream(struct lathe_stream *stream) { free(stream); }
-
 static lathe_status wait_for(struct lathe_stream *stream) {
     (void)stream;
     return lt_ok();
@@ -96,11 +88,15 @@ const struct backend lt_cpu_backend = {
     .probe = lt_cpu_probe,
     .allocate = allocate,
     .release = release,
-    .stream_create = create_stream,
-    .stream_destroy = destroy_stream,
+    .stream_create = lt_cpu_stream_create,
+    .stream_destroy = lt_cpu_stream_destroy,
     .wait = wait_for,
     .write = write_buffer,
     .read = read_buffer,
     .copy = copy_buffer,
     .poison = poison,
+    .record = lt_cpu_record,
+    .seal = wait_for,
+    .replay = lt_cpu_replay,
+    .elapsed = lt_cpu_elapsed,
 };

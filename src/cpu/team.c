@@ -1,11 +1,9 @@
 #include "cpu/team.h"
 
 #include "base/arith.h"
-#include "base/number.h"
-#include "base/status.h"
 #include "cpu/cost.h"
 
-#include <omp.h>
+#include <string.h>
 
 enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
 
@@ -40,70 +38,4 @@ void *lt_cpu_pack_bias(const struct task *task, const float *bias, void *packed)
     memset(packed, 0, lt_cpu_bias_bytes(task));
     if (bias) memcpy(packed, bias, task->shape.bias_bytes);
     return (char *)packed + lt_cpu_bias_bytes(task);
-}
-
-static struct worker first_worker(const struct lathe_plan *plan, const struct operands *operands) {
-    const struct lathe_problem *p = &plan->task.problem;
-    const bool packed = plan->offer.packing.pack != NULL;
-    return (struct worker){
-        .task = &plan->task,
-        .kernels = machine_of(&plan->task)->kernels,
-        .state = plan->state,
-        .x = host_pointer(operands->x),
-        .w = host_pointer(operands->w + (packed ? lt_cpu_bias_bytes(&plan->task) : 0)),
-        .bias = p->bias ? host_pointer(packed ? operands->w : operands->bias) : NULL,
-        .sink = {host_pointer(operands->y), host_pointer(operands->residual), p->y_type, p->activation, p->slope},
-        .scratch = host_pointer((operands->scratch + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE),
-        .previous = -1,
-    };
-}
-
-/* A thread's own stretch of the items. It takes them in order, since neighbours share data and the next one's is on its
- * way already. A thread that has run out helps from the far end. */
-struct share {
-    _Alignas(CACHE_LINE) _Atomic int64_t unclaimed;
-    _Atomic int64_t end;
-    int64_t first;
-};
-
-static void work_through(const struct job *job, struct share *share, bool own, struct worker *worker) {
-    for (int64_t next = share->first; atomic_load_explicit(&share->unclaimed, memory_order_relaxed) > 0; next++) {
-        if (atomic_fetch_sub_explicit(&share->unclaimed, 1, memory_order_relaxed) <= 0) return;
-        const int64_t item = own ? next : atomic_fetch_sub_explicit(&share->end, 1, memory_order_relaxed) - 1;
-        job->run(worker, item);
-        worker->previous = item;
-    }
-}
-
-lathe_status lt_cpu_enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
-                            const struct operands *operands) {
-    enum { MAX_SHARES = 64 };
-    (void)stream;
-    const struct job *job = plan->state;
-    const struct team *team = &job->team;
-    const int64_t count = min64(team->threads, MAX_SHARES);
-    struct share shares[MAX_SHARES];
-    for (int64_t s = 0; s < count; s++) {
-        const int64_t end = ceil_div(team->items * (s + 1), count);
-        shares[s].first = ceil_div(team->items * s, count);
-        atomic_init(&shares[s].end, end);
-        atomic_init(&shares[s].unclaimed, end - shares[s].first);
-    }
-    if (team->threads <= 1) {
-        struct worker worker = first_worker(plan, operands);
-        for (int64_t item = 0; item < team->items; worker.previous = item++) job->run(&worker, item);
-        return lt_ok();
-    }
-/* Always the device's whole team: OpenMP would end the threads that a smaller one left out, and start them again. */
-#pragma omp parallel num_threads(machine_of(&plan->task)->threads)
-    if (omp_get_thread_num() < team->threads) {
-        const int64_t thread = omp_get_thread_num();
-        struct worker worker = first_worker(plan, operands);
-        worker.scratch += thread * team->floats;
-        /* With one item each there is nothing to even out, unless OpenMP has granted fewer threads. */
-        const bool helps = team->items > team->threads || omp_get_num_threads() < team->threads;
-        for (int64_t s = 0; s < (helps ? count : 1); s++)
-            work_through(job, &shares[(thread + s) % count], s == 0 && thread < count, &worker);
-    }
-    return lt_ok();
 }

@@ -4,6 +4,7 @@
 #define LATHE_CPU_TEAM_H
 
 #include "cpu/machine.h"
+#include "cpu/stream.h"
 
 struct team {
     int64_t threads, items;
@@ -22,7 +23,13 @@ struct worker {
     int64_t previous; /* the last item that this thread did, whose data its scratch still holds; at first -1 */
 };
 
-typedef void item_function(const struct worker *worker, int64_t item);
+/* What every solver's state begins with. */
+struct job {
+    struct team team;
+    void (*run)(const struct worker *worker, int64_t item);
+    /* Where an item starts to stream its weights, if reading them is most of the work. May be NULL. */
+    const char *(*first_weights)(const struct worker *worker, int64_t item);
+};
 
 /* Sets aside whole cache lines of each thread's scratch, and returns where they start. */
 int64_t lt_cpu_reserve(struct team *team, int64_t floats);
@@ -33,14 +40,6 @@ void lt_cpu_offer(const struct task *task, const struct team *team, double cycle
 
 /* The thread counts worth offering, from all down to one: pass 0 for the first. Returns 0 after the last. */
 int64_t lt_cpu_next_threads(const struct task *task, int64_t threads);
-
-/* The `enqueue` of a solver whose state begins with a struct job. */
-struct job {
-    struct team team;
-    item_function *run;
-};
-lathe_status lt_cpu_enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
-                            const struct operands *operands);
 
 /* Every packing starts with the bias, and has its weights this many bytes in. */
 int64_t lt_cpu_bias_bytes(const struct task *task);

@@ -109,6 +109,11 @@ static void run(const struct worker *worker, int64_t item) {
     }
 }
 
+static const char *first_weights(const struct worker *worker, int64_t item) {
+    const struct streaming *s = worker->state;
+    return weights_of(worker, item / (s->job.team.items / worker->task->problem.batch), item % s->splits * s->filters);
+}
+
 static int64_t x_row_floats(const struct task *task) {
     const int64_t k = task->problem.k;
     return type_is_quantised(task->problem.w_type) ? k / QUANT_BLOCK * ROUNDED_BLOCK_BYTES / (int64_t)sizeof(float)
@@ -117,7 +122,7 @@ static int64_t x_row_floats(const struct task *task) {
 
 static struct streaming lay_out(const struct task *task, const int32_t *knob) {
     const int64_t lanes = machine_of(task)->kernels->lanes;
-    struct streaming s = {{{knob[KNOB_THREADS]}, run}, knob[KNOB_ROWS], knob[KNOB_FILTERS]};
+    struct streaming s = {{{knob[KNOB_THREADS]}, run, first_weights}, knob[KNOB_ROWS], knob[KNOB_FILTERS]};
     struct team *team = &s.job.team;
     s.splits = ceil_div(task->problem.m, s.filters);
     team->items = task->problem.batch * lt_cpu_tile_count(&task->form, 1, s.rows) * s.splits;
