@@ -15,6 +15,9 @@ struct lane_order {
     uint32_t weight_elements, input_elements; /* for each lane, of the left and of the right operand */
     /* row * matrix_k + k of the left operand, for [lane][element] */
     uint8_t weight[MAX_SUBGROUP][MAX_LANE_ELEMENTS];
+    /* The driver numbers a lane's four words row by row, but the instruction wants its registers k by k. Storing the
+     * middle two crossed lets one load fill them with no moves. */
+    bool crossed;
 };
 
 struct gpu {

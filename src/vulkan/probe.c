@@ -74,6 +74,8 @@ static bool take_lane_report(struct gpu *gpu, const struct lane_report *report) 
         held[report->weight[i]] = true;
         gpu->lanes.weight[i / count][i % count] = (uint8_t)report->weight[i];
     }
+    const uint8_t *first = gpu->lanes.weight[0];
+    gpu->lanes.crossed = count % 8 == 0 && first[2] % gpu->hardware.matrix_k > first[4] % gpu->hardware.matrix_k;
     return !memchr(held, false, size);
 }
 

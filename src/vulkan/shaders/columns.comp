@@ -50,12 +50,12 @@ void write_fragment(uint cell, uint64_t address) {
     }
 }
 
-void write_fragments(uint first_cell, uint stage) {
+void write_fragments(uint stage) {
     UNROLLED(i, CEIL_DIV(TILE_FRAGMENTS * STAGE_STEPS, TEAMS)) {
         uint n = team_index() + i * TEAMS, local_step = take(n, STAGE_STEPS);
         uint fragment = tile * TILE_FRAGMENTS + n, step = stage * STAGE_STEPS + local_step;
         if (n < TILE_FRAGMENTS && fragment < fragment_count() && step < STORED_STEPS)
-            write_fragment(first_cell + n * SIDE * CELL_PITCH + local_step * STEP_CELLS,
+            write_fragment(n * SIDE * CELL_PITCH + local_step * STEP_CELLS,
                            first_fragment() + ((uint64_t(group) * fragment_count() + fragment) * STORED_STEPS + step) * BYTES);
     }
 }
@@ -69,13 +69,13 @@ void number_columns() {
     for (uint i = thread_index(); i < FRAGMENT_N * STEP_CELLS; i += THREADS) column_numbers[i] = uvec4(packHalf2x16(vec2(i / STEP_CELLS)));
 }
 
-void write_column(uint first_cell, uint stage) {
+void write_column(uint stage) {
     Inputs numbers;
     coopMatLoad(numbers, column_numbers, 0, STEP_CELLS, gl_CooperativeMatrixLayoutColumnMajor);
     const uint PIECE = 2 * PIECE_WORDS(INPUT_WORDS);
     uint64_t fragment = (uint64_t(group) * fragment_count() + tile / SIDE) * STORED_STEPS + stage * STAGE_STEPS;
     [[dont_unroll]] for (uint step = team_index(); step < STAGE_STEPS && stage * STAGE_STEPS + step < STORED_STEPS; step += TEAMS) {
-        Inputs inputs = inputs_at(first_cell + step * STEP_CELLS, 0);
+        Inputs inputs = inputs_at(step * STEP_CELLS, 0);
         uint64_t address = args.y + (fragment + step) * BYTES + OWN_OFFSET(INPUT_WORDS, LANES);
         UNROLLED(i, 2 * INPUT_WORDS) if (float(numbers[i]) == float(tile % SIDE))
             Out16(address + (i / PIECE * PIECE * LANES + i % PIECE) * 2).value = uint16_t(INPUT_WORD(inputs, i / 2) >> i % 2 * 16);
@@ -85,18 +85,18 @@ void write_column(uint first_cell, uint stage) {
 #else
 
 void number_columns() {}
-void write_column(uint first_cell, uint stage) {}
+void write_column(uint stage) {}
 
 #endif
 
-void write_rows(uint first_cell, uint stage) {
+void write_rows(uint stage) {
     const uint ROW_CELLS = STORED_STEPS * STEP_CELLS;
     UNROLLED(i, ITEMS) {
         uint pixel = item_index(i), local_cell = take(pixel, STAGE_CELLS);
         uint row = tile * TILE_W + pixel, cell = stage * STAGE_CELLS + local_cell;
         if (item_exists(i) && row < fragment_count() * SIDE && cell < ROW_CELLS)
             Out128(first_fragment() + ((uint64_t(group * SIDE) * fragment_count() + row) * ROW_CELLS + cell) * 16).value =
-                cells[first_cell + pixel * CELL_PITCH + local_cell];
+                cells[pixel * CELL_PITCH + local_cell];
     }
 }
 
@@ -123,14 +123,17 @@ void main() {
     [[dont_unroll]] do {
         fetch(0);
         [[dont_unroll]] for (uint stage = 0; stage < STORED_STAGES; stage++) {
-            uint first_cell = advance(stage, 0, STORED_STAGES);
+            if (stage > 0) barrier();
+            commit(0, true);
+            if (stage + 1 < STORED_STAGES) fetch(stage + 1);
+            barrier();
             if (only_measuring) continue;
             if (PLAIN_ROWS)
-                write_rows(first_cell, stage);
+                write_rows(stage);
             else if (TILE_W == 1)
-                write_column(first_cell, stage);
+                write_column(stage);
             else
-                write_fragments(first_cell, stage);
+                write_fragments(stage);
         }
         only_measuring = false;
     } while (guard_wants_redo());

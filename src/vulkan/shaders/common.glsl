@@ -28,7 +28,18 @@ layout(local_size_x_id = 0) in;
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+#define CROSS_LOW_BITS(index) ((index) & ~3 | (index) << 1 & 2 | (index) >> 1 & 1)
 #define UNROLLED(i, count) [[unroll]] for (uint i = 0; i < (count); i++)
+
+// For outer loops over a ring of registers. Drivers refuse to unroll a large body, and then the ring goes to memory.
+#define ONCE(i, value, count, statement) if (value < (count)) { const uint i = value; statement; }
+#define UP_TO_THREE(i, count, statement) { ONCE(i, 0, count, statement) ONCE(i, 1, count, statement) ONCE(i, 2, count, statement) }
+
+// A value that does not matter. Assigning it frees a register, where the compiler cannot see that the old one is dead.
+uint anything() {
+    uint unset;
+    return unset;
+}
 
 uint workgroup_index() { return args.first_workgroup + gl_WorkGroupID.x; }
 
@@ -49,6 +60,9 @@ REFERENCE(Out16, uint16_t, 2, writeonly)
 REFERENCE(Out32, uint, 4, writeonly)
 REFERENCE(Out64, uvec2, 8, writeonly)
 REFERENCE(Out128, uvec4, 16, writeonly)
+
+#define ARRAY(Name, type, size) \
+    layout(buffer_reference, buffer_reference_align = size) restrict readonly buffer Name { type at[]; };
 
 uint load16(uint64_t address) { return uint(In16(address).value); }
 uint load32(uint64_t address) { return In32(address).value; }

@@ -9,7 +9,7 @@ const uint ALL_TAPS = TAPS_D * TAPS_H * TAPS_W, ALL_PHASES = PHASES_D * PHASES_H
 
 ivec3 in_size() { return ARGUMENT(in_size, 1); }
 ivec3 out_size() { return ARGUMENT(out_size, 1); }
-ivec3 extent() { return ARGUMENT(extent, 1); }
+ivec3 extent() { return TRANSPOSED ? ARGUMENT(extent, 1) : out_size(); }
 ivec3 padding() { return ARGUMENT(pad, 0); }
 ivec3 crop() { return ARGUMENT(crop, 0); }
 

@@ -26,9 +26,10 @@ void team_barrier() {
         fragment[2 * index] = pair.x;         \
         fragment[2 * index + 1] = pair.y;     \
     }
-#define SET_WEIGHT_WORD SET_WORD
+#define CROSSED(index) (CROSSED_WORDS  ? CROSS_LOW_BITS(index) : (index))
+#define SET_WEIGHT_WORD(fragment, index, word) SET_WORD(fragment, CROSSED(index), word)
 #define INPUT_WORD(fragment, index) packFloat2x16(f16vec2(fragment[2 * (index)], fragment[2 * (index) + 1]))
-#define WEIGHT_WORD INPUT_WORD
+#define WEIGHT_WORD(fragment, index) INPUT_WORD(fragment, CROSSED(index))
 
 Inputs inputs_at(uint cell, uint pitch) {
     Inputs inputs;

@@ -48,7 +48,7 @@ void fetch_x(uint chunk) {
         uint64_t address = x_address(0, group, first, first_token + token);
         x_bits[i][0] = x_bits[i][1] = uvec4(0);
         if (first >= CHANNELS || token >= TOKENS || first_token + token >= args.count) continue;
-        if (X_TYPE == F32 && CHANNELS % 8 == 0 && args.x % 16 == 0) UNROLLED(side, 2) x_bits[i][side] = load128(address + 16 * side);
+        [[dont_flatten]] if (X_TYPE == F32 && CHANNELS % 8 == 0 && args.x % 16 == 0) UNROLLED(side, 2) x_bits[i][side] = load128(address + 16 * side);
         else UNROLLED(j, 8) if (CHANNELS % 8 == 0 || first + j < CHANNELS) x_bits[i][j / 4][j % 4] = load_bits(X_TYPE, address + j * X_BYTES);
     }
 }

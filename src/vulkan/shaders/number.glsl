@@ -23,11 +23,13 @@ uint bf16_bits(float value) {
     return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-void store_y(uint64_t address, float value) {
+uint y_bits(float value) { return Y_TYPE == F32 ? floatBitsToUint(value) : Y_TYPE == F16 ? f16_bits(value) : bf16_bits(value); }
+
+void store_y_bits(uint64_t address, uint bits) {
     if (Y_TYPE == F32)
-        store_f32(address, value);
+        Out32(address).value = bits;
     else
-        Out16(address).value = uint16_t(Y_TYPE == F16 ? f16_bits(value) : bf16_bits(value));
+        Out16(address).value = uint16_t(bits);
 }
 
 // By the bits, since a compiler may assume that there are no NaNs, and turn a comparison into max().
@@ -60,4 +62,4 @@ float activate(float sum) {
 float residual_at(uint64_t index) { return RESIDUAL ? load_number(Y_TYPE, args.residual + index * Y_BYTES) : 0; }
 
 // `sum` has the bias and the residual in it.
-void write_output(uint64_t index, float sum) { store_y(args.y + index * Y_BYTES, activate(sum)); }
+void write_output(uint64_t index, float sum) { store_y_bits(args.y + index * Y_BYTES, y_bits(activate(sum))); }

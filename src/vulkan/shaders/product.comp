@@ -10,21 +10,15 @@
 #include "columns_in.glsl"
 #include "finish.glsl"
 
-const uint ALL_STEPS = CEIL_DIV(ALL_TAPS * CHANNELS, FRAGMENT_K), RING = AHEAD + 1;
-const uint OWN_STEPS = CEIL_DIV(ALL_STEPS, TEAMS_K * SPLITS);
+const uint ALL_STEPS = CEIL_DIV(ALL_TAPS * CHANNELS, FRAGMENT_K), OWN_STEPS = CEIL_DIV(ALL_STEPS, TEAMS_K * SPLITS);
 
 uint64_t weights_from[TEAM_M], inputs_from[TEAM_N];
+const uint RING = AHEAD + 1, LAP = RING * STEPS;
 uint weight_words[RING][TEAM_M][WEIGHT_WORDS], input_words[RING][TEAM_N][INPUT_WORDS];
 
-void fetch(uint slot, uint64_t base_step, uint step) {
-    UNROLLED(m, TEAM_M) {
-        uint64_t address = weights_from[m] + base_step * WEIGHT_BYTES + step * WEIGHT_BYTES;
-        LOAD_FRAGMENT(weight_words[slot][m], WEIGHT_WORDS, WEIGHT_OWNERS, address)
-    }
-    UNROLLED(n, TEAM_N) {
-        uint64_t address = inputs_from[n] + base_step * INPUT_BYTES + step * INPUT_BYTES;
-        LOAD_FRAGMENT(input_words[slot][n], INPUT_WORDS, LANES, address)
-    }
+void fetch(uint slot, uint64_t step) {
+    UNROLLED(m, TEAM_M) LOAD_FRAGMENT(weight_words[slot][m], WEIGHT_WORDS, WEIGHT_OWNERS, weights_from[m] + step * WEIGHT_BYTES)
+    UNROLLED(n, TEAM_N) LOAD_FRAGMENT(input_words[slot][n], INPUT_WORDS, LANES, inputs_from[n] + step * INPUT_BYTES)
 }
 
 void multiply(uint slot) {
@@ -40,8 +34,10 @@ void multiply(uint slot) {
 void main() {
     uint row_fragments = CEIL_DIV(args.row_count, FRAGMENT_M);
     tile = locate_workgroup(CEIL_DIV(args.row_count, TILE_ROWS));
-    uint first_step = min((split * TEAMS_K + team_k()) * OWN_STEPS, ALL_STEPS);
-    uint steps = ALL_STEPS % (TEAMS_K * SPLITS) == 0 ? OWN_STEPS : min(OWN_STEPS, ALL_STEPS - first_step);
+    uint first_step = (split * TEAMS_K + team_k()) * OWN_STEPS;
+    uint steps = ALL_STEPS % (TEAMS_K * SPLITS) == 0 ? OWN_STEPS : min(OWN_STEPS, ALL_STEPS - min(first_step, ALL_STEPS));
+    uint last_step = max(steps, 1) - 1;
+    first_step = min(first_step, ALL_STEPS - 1);
     UNROLLED(m, TEAM_M) {
         uint64_t fragment = uint64_t(group) * row_fragments + row_fragment(m, row_fragments);
         weights_from[m] = args.w + row_terms_bytes(row_fragments) + (fragment * ALL_STEPS + first_step) * WEIGHT_BYTES +
@@ -50,19 +46,21 @@ void main() {
     UNROLLED(n, TEAM_N) inputs_from[n] = inputs_address(n, ALL_STEPS) + uint64_t(first_step) * INPUT_BYTES;
 
     fetch_row_terms(row_fragments);
-    UNROLLED(step, AHEAD) if (step < steps) fetch(step, 0, step);
+    UNROLLED(slot, AHEAD) fetch(slot, min(slot, last_step));
     share_unscales();
     share_row_terms();
     clear_sums();
 
-    // A branch around each half keeps the compiler from gathering all loads at the top of the loop.
-    uint end = args.batch == 0 ? 0 : steps;
-    [[dont_unroll]] for (uint done = 0; done < OWN_STEPS; done += RING) {
-        UNROLLED(i, RING) {
-            if (done + i + AHEAD < end) fetch((i + AHEAD) % RING, done, i + AHEAD);
-            if (done + i < end) multiply(i);
+    uint done = 0;
+    [[dont_unroll]] for (; done + LAP <= steps; done += LAP) {
+        UNROLLED(i, LAP) {
+            fetch((i + AHEAD) % RING, i + AHEAD < LAP ? uint64_t(done) + (i + AHEAD) : min(done + i + AHEAD, last_step));
+            multiply(i % RING);
         }
-        if (STEPS > 1) barrier();
+    }
+    [[dont_unroll]] for (; done < steps; done++) {
+        fetch(0, done);
+        multiply(0);
     }
     barrier();
     finish();

@@ -7,7 +7,7 @@
 #include "number.glsl"
 #include "form.glsl"
 
-layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer Halves { float16_t values[]; };
+ARRAY(Halves, float16_t, 16)
 
 const uint DEPTH = CEIL_DIV(ALL_TAPS * CHANNELS, FRAGMENT_K) * FRAGMENT_K, LAP = RUN * STEPS;
 #define Sums coopmat<float, gl_ScopeWorkgroup, TILE_H, TILE_W, gl_MatrixUseAccumulator>
@@ -29,8 +29,8 @@ float write_element(const in uint tile_row, const in uint tile_position, const i
     {                                                                                                               \
         coopmat<float16_t, gl_ScopeWorkgroup, TILE_H, RUN, gl_MatrixUseA> left;                                     \
         coopmat<float16_t, gl_ScopeWorkgroup, RUN, TILE_W, gl_MatrixUseB> right;                                    \
-        coopMatLoadTensorNV(left, weights.values, 0, sliceTensorLayoutNV(of_weights, 0, TILE_H, (k) & ~7, RUN));    \
-        coopMatLoadTensorNV(right, inputs.values, 0, sliceTensorLayoutNV(of_inputs, 0, TILE_W, (k) & ~7, RUN), transposed); \
+        coopMatLoadTensorNV(left, weights.at, 0, sliceTensorLayoutNV(of_weights, 0, TILE_H, (k) & ~7, RUN));    \
+        coopMatLoadTensorNV(right, inputs.at, 0, sliceTensorLayoutNV(of_inputs, 0, TILE_W, (k) & ~7, RUN), transposed); \
         sums = coopMatMulAdd(left, right, sums);                                                                    \
     }
 

@@ -80,11 +80,16 @@ void multiply_span(uint ring_slot, uint span, uint spans) {
     }
 }
 
+void advance(uint ring_slot, uint span, uint spans) {
+    fetch_blocks((ring_slot + AHEAD) % RING, min(span + AHEAD, spans - 1));
+    multiply_span(ring_slot, span, spans);
+}
+
 void main() {
     tile = locate_workgroup(CEIL_DIV(ROWS, TILE_ROWS));
     first_span = min((split * TEAMS_K + team_k()) * OWN_SPANS, SPANS);
-    uint spans = min(OWN_SPANS, SPANS - first_span);
-    UNROLLED(span, AHEAD) if (span < spans) fetch_blocks(span, span);
+    uint spans = SPANS % (TEAMS_K * SPLITS) == 0 ? OWN_SPANS : min(OWN_SPANS, SPANS - first_span);
+    if (spans > 0) UNROLLED(span, AHEAD) fetch_blocks(span, min(span, spans - 1));
     UNROLLED(n, TEAM_N) inputs_from[n] = inputs_address(n, SPANS * SPAN_STEPS) + uint64_t(first_span) * (SPAN_STEPS * INPUT_BYTES);
     if (spans > 0) UNROLLED(step, STEPS) fetch_inputs(0, step);
     // The scale of a row is a power of two, and so is its inverse.
@@ -95,10 +100,9 @@ void main() {
     share_row_terms();
     clear_sums();
 
-    [[dont_unroll]] for (uint done = 0; done < spans; done += RING) UNROLLED(i, RING) {
-        if (done + i + AHEAD < spans) fetch_blocks((i + AHEAD) % RING, done + i + AHEAD);
-        if (done + i < spans) multiply_span(i, done + i, spans);
-    }
+    uint done = 0;
+    [[dont_unroll]] for (; done + RING <= spans; done += RING) UP_TO_THREE(i, RING, advance(i, done + i, spans))
+    UP_TO_THREE(i, AHEAD, if (done + i < spans) advance(i, done + i, spans))
     barrier();
     finish();
 }

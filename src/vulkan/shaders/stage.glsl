@@ -11,33 +11,55 @@ const uint STAGES = CEIL_DIV(ALL_STEPS, STAGE_STEPS);
 
 // A strided window is stored as one plane for each remainder, so that a tap is a plain shift inside one plane.
 const uint PLANES_H = GATHER ? 1 : STRIDE_H / SKIP_H, PLANES_W = GATHER ? 1 : STRIDE_W / SKIP_W;
-uint shared_pixel(uint y, uint x) { return (y % PLANES_H * PLANES_W + x % PLANES_W) * PLANE + y / PLANES_H * PITCH + x / PLANES_W; }
 
-// An item is one cell of one pixel. Neighbouring threads take what is adjacent in x.
+uint shared_pixel(uint y, uint x) {
+    return (y % PLANES_H * PLANES_W + x % PLANES_W) * PLANE + y / PLANES_H * PITCH + x / PLANES_W;
+}
+
+// An item is one cell of one pixel. Neighbouring threads take what is adjacent in x. Those past the last item repeat
+// it, which is cheaper than a branch.
 const uint WINDOW = WINDOW_H * WINDOW_W, ALL_ITEMS = WINDOW * STAGE_CELLS, ITEMS = CEIL_DIV(ALL_ITEMS, THREADS);
-// Threads past the last item repeat it, which is cheaper than a branch.
+
 uint item_index(uint i) {
     uint index = thread_index() + i * THREADS;
     return (i + 1) * THREADS <= ALL_ITEMS ? index : min(index, ALL_ITEMS - 1);
 }
+
 bool item_exists(uint i) { return (i + 1) * THREADS <= ALL_ITEMS || thread_index() + i * THREADS < ALL_ITEMS; }
 uint item_pixel(uint i) { return IS_PLANAR ? item_index(i) % WINDOW : item_index(i) / STAGE_CELLS; }
 uint item_cell(uint i) { return IS_PLANAR ? item_index(i) / WINDOW : item_index(i) % STAGE_CELLS; }
 
-const bool PERMUTED = K_CLASSES > 0; // for quantised weights
 // glslang makes invalid SPIR-V of a constant && or || whose right side has arithmetic in it, so that has its own name.
-const bool EVEN_CELLS = CHANNELS % CELL == 0, CELL_IS_WIDE = CELL * X_BYTES >= 16;
+const bool EVEN_CELLS = CHANNELS % CELL == 0, CELL_IS_WIDE = CELL * X_BYTES >= 16, EVEN_STAGES = TERMS % STAGE_TERMS == 0;
+const bool PERMUTED = K_CLASSES > 0; // for quantised weights
 const bool WHOLE_CELLS = (FOLDS == 1 || EVEN_CELLS) && !PERMUTED; // a cell is a run of channels of one tap
 const bool WIDE_LOADS = WHOLE_CELLS && EVEN_CELLS && CELL_IS_WIDE && !IS_PLANAR;
 const bool PAIRED = WIDE_LOADS && X_BYTES == 2; // two values to a word
+
+// Where no taps are folded, an item reads the same pixel in every stage. Then padding needs no branch: the item loads
+// the nearest pixel, and commit() puts zeros in its place.
+const bool FIXED_PIXELS = FOLDS == 1 && SMALL_X && !PERMUTED;
+uint item_element[ITEMS]; // in stage 0
+bool item_is_padding[ITEMS];
 uint fetched[ITEMS][CELL];
+
+void locate_items() {
+    UNROLLED(i, ITEMS) {
+        item_is_padding[i] = false;
+        if (!FIXED_PIXELS) continue;
+        Spot spot = window_spot(item_pixel(i));
+        uint pixel, pixels = volume(in_size()), image = BATCHED ? min(spot.image, args.batch - 1) : 0;
+        item_is_padding[i] = !find_pixel(spot.at, pixel) || !spot.exists;
+        item_element[i] = uint(element_index(image, group, CHANNELS, pixel, pixels)) + item_cell(i) * CELL * (IS_PLANAR ? pixels : 1);
+    }
+}
 
 // Lanes of a matrix hold scattered values of k. The terms are put in the order that makes those one quantised block.
 uint permuted(uint term) {
     const uint PER_LANE = FRAGMENT_K / MAX(K_CLASSES, 1), SPAN = MAX(K_CLASSES, 1) * 32;
     uint k = term % FRAGMENT_K, place = (k < 8 ? K_ORDER_LOW : K_ORDER_HIGH) >> k % 8 * 4 & 15;
     uint value = term % SPAN / FRAGMENT_K * PER_LANE + place % PER_LANE;
-    return term / SPAN * SPAN + place / PER_LANE * 32 + (value & ~3 | value << 1 & 2 | value >> 1 & 1); // see decode_pair()
+    return term / SPAN * SPAN + place / PER_LANE * 32 + CROSS_LOW_BITS(value); // in the pairs of decode_pair()
 }
 
 // The shift of a term's tap, and its channel, which is CHANNELS or more past the last term.
@@ -45,81 +67,80 @@ ivec4 decode_term(uint term) {
     if (PERMUTED) term = permuted(term);
     if (FOLDS == 1) return ivec4(0, 0, 0, term);
     uint fold = term / CHANNELS;
-    return ivec4(unflatten(fold, ivec3(TAPS_D, FOLD_H, FOLD_W)) * AXES(DILATION), fold < FOLDS ? term % CHANNELS : CHANNELS);
+    ivec3 shift = unflatten(fold, ivec3(TAPS_D, FOLD_H, FOLD_W)) * AXES(DILATION);
+    return ivec4(shift, fold < FOLDS ? term % CHANNELS : CHANNELS);
 }
 
 bool find_term(Spot spot, ivec4 term, out uint64_t address) {
     uint pixel;
     bool found = find_pixel(spot.at + term.xyz, pixel) && spot.exists;
     address = x_address(spot.image, group, term.w, pixel);
-    return found && (TERMS % STAGE_TERMS == 0 && !PERMUTED || term.w < CHANNELS);
+    return found && (EVEN_STAGES && !PERMUTED || term.w < CHANNELS);
 }
 
-// Splitting the address into a part for the thread and a part for the stage lets the loads add the two for free.
-void fetch_run(uint i, uint64_t own, uint64_t common_part, uint channel) {
-    if (WIDE_LOADS && args.x % 16 == 0) {
-        UNROLLED(piece, CELL * X_BYTES / 16) {
-            uvec4 loaded = load128(own + common_part + 16 * piece);
-            UNROLLED(word, 4) fetched[i][(4 * piece + word) % CELL] = loaded[word];
-        }
-        return;
+// An address that all threads share and an index of each one's own go into a load as they are, with no arithmetic and no
+// registers for the sum.
+ARRAY(Halves, uint16_t, 2)
+ARRAY(Words, uint, 4)
+ARRAY(Cells, uvec4, 16)
+
+void fetch_cell(uint i, uint64_t address, uint element, uint channel, bool wide) {
+    if (wide) UNROLLED(piece, CELL * X_BYTES / 16) {
+        uvec4 loaded = Cells(address + 16 * piece).at[element / (16 / X_BYTES)];
+        UNROLLED(word, 4) fetched[i][(4 * piece + word) % CELL] = loaded[word];
     }
-    UNROLLED(j, CELL) {
-        uint bits = EVEN_CELLS || channel + j < CHANNELS ? load_bits(X_TYPE, own + (common_part + j * x_channel_bytes())) : 0;
+    else UNROLLED(j, CELL) {
+        uint bits = 0;
+        if (EVEN_CELLS || channel + j < CHANNELS) bits = X_TYPE == F32 ? Words(address).at[element] : uint(Halves(address).at[element]);
         fetched[i][PAIRED ? j / 2 : j] |= PAIRED ? bits << j % 2 * 16 : bits;
+        address += x_channel_bytes();
     }
 }
 
-// Where no taps are folded, an item reads the same pixel in every stage. Then padding needs no branch: the item loads
-// the nearest pixel, and commit() puts zeros in its place.
-const bool FIXED_PIXELS = FOLDS == 1 && !PERMUTED;
-uint64_t item_address[ITEMS];
-bool item_is_padding[ITEMS];
+void fetch_terms(uint i, Spot spot, uint first) {
+    // With SHUFFLED_INDEX the whole team is on one cell, and its lanes decode a term each.
+    ivec4 own = decode_term(first + lane_index() % CELL);
+    UNROLLED(j, CELL) {
+        ivec4 term = decode_term(first + j);
+#ifdef MATRIX
+        if (SHUFFLED_INDEX) term = subgroupShuffle(own, j);
+#endif
+        uint64_t address;
+        if (find_term(spot, term, address)) fetched[i][j] = load_bits(X_TYPE, address);
+    }
+}
 
-void locate_items() {
+void fetch_items(uint stage, bool wide) {
     UNROLLED(i, ITEMS) {
-        item_is_padding[i] = false;
-        if (!FIXED_PIXELS) continue;
-        Spot spot = window_spot(item_pixel(i));
-        uint pixel;
-        item_is_padding[i] = !find_pixel(spot.at, pixel) || !spot.exists;
-        item_address[i] = x_address(BATCHED ? min(spot.image, args.batch - 1) : 0, group, item_cell(i) * CELL, pixel);
+        uint first = stage * STAGE_TERMS + item_cell(i) * CELL;
+        uint64_t address;
+        UNROLLED(j, CELL) fetched[i][j] = 0;
+        if (FIXED_PIXELS) {
+            address = args.x + stage * STAGE_TERMS * x_channel_bytes();
+            if (EVEN_STAGES || first < TERMS) fetch_cell(i, address, item_element[i], first, wide);
+        } else if (WHOLE_CELLS) {
+            ivec4 term = decode_term(first);
+            if (find_term(window_spot(item_pixel(i)), term, address)) fetch_cell(i, address, 0, term.w, wide);
+        } else {
+            fetch_terms(i, window_spot(item_pixel(i)), first);
+        }
     }
 }
 
 // Starts the loads of a stage. Nothing waits for them until commit().
 void fetch(uint stage) {
-    UNROLLED(i, ITEMS) {
-        uint first = stage * STAGE_TERMS + item_cell(i) * CELL;
-        UNROLLED(j, CELL) fetched[i][j] = 0;
-        if (FIXED_PIXELS) {
-            if (TERMS % STAGE_TERMS == 0 || first < TERMS) fetch_run(i, item_address[i], stage * STAGE_TERMS * x_channel_bytes(), first);
-            continue;
-        }
-        Spot spot = window_spot(item_pixel(i));
-        uint64_t address;
-        if (WHOLE_CELLS) {
-            ivec4 term = decode_term(first);
-            if (find_term(spot, term, address)) fetch_run(i, address, 0, term.w);
-            continue;
-        }
-#ifdef MATRIX
-        ivec4 mine = decode_term(first + lane_index() % CELL); // the whole team is on one cell, so they share the work
-#endif
-        UNROLLED(j, CELL) {
-            ivec4 term = decode_term(first + j);
-#ifdef MATRIX
-            if (SHUFFLED_INDEX) term = subgroupShuffle(mine, j);
-#endif
-            if (find_term(spot, term, address)) fetched[i][j] = load_bits(X_TYPE, address);
-        }
-    }
+    if (!WIDE_LOADS) fetch_items(stage, false);
+    else [[dont_flatten]] if (args.x % 16 == 0) fetch_items(stage, true);
+    else fetch_items(stage, false);
 }
 
-float fetched_value(uint i, uint j) { return number_of(X_TYPE, PAIRED ? fetched[i][j / 2] >> j % 2 * 16 : fetched[i][j]); }
+float fetched_value(uint i, uint j) {
+    return number_of(X_TYPE, PAIRED ? fetched[i][j / 2] >> j % 2 * 16 : fetched[i][j]);
+}
 
-uint item_place(uint i) {
-    return shared_pixel(item_pixel(i) / WINDOW_W, item_pixel(i) % WINDOW_W) * CELL_PITCH + item_cell(i);
+void store_cell(uint buffer_cell, uint i, uvec4 cell) {
+    uint place = shared_pixel(item_pixel(i) / WINDOW_W, item_pixel(i) % WINDOW_W) * CELL_PITCH + item_cell(i);
+    if (item_exists(i)) cells[buffer_cell + place] = item_is_padding[i] ? uvec4(0) : cell;
 }
 
 #ifdef MATRIX
@@ -127,7 +148,7 @@ uint item_place(uint i) {
 // The range guard. A sweep converts x as it is, and notes the largest magnitude. In the rare case that f16 could not
 // hold that, the sweep is done again with a power-of-two scale. Gathered positions may come from different images or
 // rows, so each has a scale of its own; the positions of a halo share their pixels, and so share a scale.
-const bool GUARDED = X_TYPE != F16 || AS_WEIGHTS || WINOGRAD;
+const bool GUARDED = X_TYPE != F16 || AS_WEIGHTS;
 const uint SCALES = GATHER ? WINDOW : 1, OWN_SCALES = GATHER ? ITEMS : 1;
 shared uint largest_bits[SCALES];
 float largest[OWN_SCALES], scale[OWN_SCALES];
@@ -158,7 +179,7 @@ bool guard_wants_redo() {
     bool outside = AS_WEIGHTS; // small weights matter as much as large ones, so they always get the whole range
     UNROLLED(s, CEIL_DIV(SCALES, LANES)) {
         float magnitude = uintBitsToFloat(largest_bits[(s * LANES + lane_index()) % SCALES]);
-        outside = outside || magnitude > (WINOGRAD ? 32752 : 65504) || (magnitude < 1.0 / 512 && magnitude != 0);
+        outside = outside || magnitude > 65504 || (magnitude < 1.0 / 512 && magnitude != 0);
     }
     rescaled = subgroupAny(outside);
     if (rescaled) UNROLLED(i, OWN_SCALES) scale[i] = power_of_two(shift_for(largest_bits[item_pixel(i) % SCALES]));
@@ -170,9 +191,9 @@ float unscale_of(uint position) {
     return GUARDED && rescaled ? unscale : 1;
 }
 
-bool is_unscaled() { return !rescaled; }
 
-void commit(uint first_cell) {
+
+void commit(uint buffer_cell, bool scaled) {
     UNROLLED(i, ITEMS) {
         uint own = GATHER ? i : 0;
         uvec4 cell;
@@ -180,12 +201,15 @@ void commit(uint first_cell) {
             vec2 pair = vec2(fetched_value(i, 2 * word), fetched_value(i, 2 * word + 1));
             if (GUARDED) {
                 largest[own] = max(largest[own], max(abs(pair.x), abs(pair.y)));
-                cell[word] = packFloat2x16(f16vec2(pair * scale[own]));
+                cell[word] = packFloat2x16(f16vec2(scaled ? pair * scale[own] : pair));
             } else {
                 cell[word] = PAIRED ? fetched[i][word] : fetched[i][2 * word] | fetched[i][2 * word + 1] << 16;
             }
         }
-        if (item_exists(i)) cells[first_cell + item_place(i)] = item_is_padding[i] ? uvec4(0) : cell;
+        // No magnitude has all its bits set. Needing it here keeps the compiler from putting the maximum off until after
+        // the stage, which would keep this stage's x in registers beside the next one's.
+        bool never = !scaled && GUARDED && floatBitsToUint(largest[own]) == ~args.first_row;
+        if (!never) store_cell(buffer_cell, i, cell);
     }
 }
 
@@ -200,22 +224,12 @@ bool guard_wants_redo() {
 
 float unscale_of(uint position) { return 1; }
 
-void commit(uint first_cell) {
+void commit(uint buffer_cell, bool scaled) {
     UNROLLED(i, ITEMS) {
         vec4 cell;
         UNROLLED(j, 4) cell[j] = fetched_value(i, j);
-        if (item_exists(i)) cells[first_cell + item_place(i)] = item_is_padding[i] ? uvec4(0) : floatBitsToUint(cell);
+        store_cell(buffer_cell, i, floatBitsToUint(cell));
     }
 }
 
 #endif
-
-// Makes a fetched stage visible to all, starts on the next, and returns the cell at which it begins.
-uint advance(uint stage, uint first_stage, uint end_stage) {
-    uint first_cell = stage % BUFFERS * BUFFER_CELLS;
-    if (BUFFERS == 1 && stage != first_stage) barrier();
-    commit(first_cell);
-    barrier();
-    if (stage + 1 < end_stage) fetch(stage + 1);
-    return first_cell;
-}

@@ -8,8 +8,8 @@ uint team_n() { return team_index() / TEAMS_M % TEAMS_N; }
 uint team_k() { return TEAMS_K > 1 ? team_index() / (TEAMS_M * TEAMS_N) : 0; }
 
 uint group, split, row_tile;
-Sum sum[TEAM_M][WINOGRAD ? 2 * TEAM_N : TEAM_N];
-shared float row_scales[TILE_ROWS], row_biases[TILE_ROWS];
+Sum sum[TEAM_M][TEAM_N];
+shared vec2 row_terms[TILE_ROWS];
 
 // Workgroups that read the same x are neighbours, so that it is still in the cache. Returns the tile of positions.
 uint locate_workgroup(uint row_tiles) {
@@ -26,7 +26,7 @@ uint row_fragment(uint m, uint count) {
     return ROW_FRAGMENTS % (TEAMS_M * TEAM_M) == 0 ? fragment : min(fragment, count - 1);
 }
 
-void clear_sums() { UNROLLED(m, TEAM_M) UNROLLED(n, WINOGRAD ? 2 * TEAM_N : TEAM_N) sum[m][n] = Sum(0); }
+void clear_sums() { UNROLLED(m, TEAM_M) UNROLLED(n, TEAM_N) sum[m][n] = Sum(0); }
 
 // Loaded first and shared later, so that their latency hides behind that of x.
 uvec2 own_row_terms[CEIL_DIV(TILE_ROWS, THREADS)];
@@ -42,8 +42,6 @@ void share_row_terms() {
     UNROLLED(i, CEIL_DIV(TILE_ROWS, THREADS)) {
         vec2 terms = uintBitsToFloat(own_row_terms[i]);
         uint row = thread_index() + i * THREADS;
-        if (row >= TILE_ROWS) break;
-        row_scales[row] = terms.x;
-        row_biases[row] = split == 0 ? terms.y : 0;
+        if (row < TILE_ROWS) row_terms[row] = vec2(terms.x, split == 0 ? terms.y : 0);
     }
 }

@@ -35,15 +35,21 @@ Spot window_spot(uint pixel) {
 #include "stage.glsl"
 #include "finish.glsl"
 
-// Winograd's F(2, 3) down the image turns three vertical taps into four products for two rows of output.
-const uint HALO_TAPS_H = WINOGRAD ? 4 : TAPS_H / FOLD_H, HALO_TAPS_W = TAPS_W / FOLD_W, HALO_TAPS = HALO_TAPS_H * HALO_TAPS_W;
+// A turn is one step of channels under one tap of the halo. Taps go down first, then across.
+const uint HALO_TAPS_H = TAPS_H / FOLD_H, HALO_TAPS_W = TAPS_W / FOLD_W, HALO_TAPS = HALO_TAPS_H * HALO_TAPS_W;
 const uint TURNS = STEPS * HALO_TAPS, SPLIT_STAGES = CEIL_DIV(STAGES, SPLITS);
 const bool SHARED_ROWS = STRIPS && PLANES_H == 1 && DILATION_H == SKIP_H;
 
-uint weight_words[TURNS][TEAM_M][WEIGHT_WORDS];
+uint first_stage() { return split * SPLIT_STAGES; }
+uint end_stage() { return min(first_stage() + SPLIT_STAGES, STAGES % SPLITS == 0 ? ~0 : STAGES); }
+
+// Weights have a slot for each turn, which is loaded AHEAD turns before its use. For the first turns of a stage that is
+// late in the stage before; with EARLY_WEIGHTS it is at its start, into spare slots.
+const bool LATE_WEIGHTS = SPLIT_STAGES > 1 && !EARLY_WEIGHTS;
+uint weight_words[TURNS + AHEAD][TEAM_M][WEIGHT_WORDS];
 
 // Past the last step x is zero, and any finite weights will do.
-void fetch_weights(uint stage, uint turn) {
+void fetch_weights(uint slot, uint stage, uint turn) {
     uint step = (stage * TEAMS_K + team_k()) * STEPS;
     uint64_t first = args.w + row_terms_bytes(ROW_FRAGMENTS) + OWN_OFFSET(WEIGHT_WORDS, WEIGHT_OWNERS);
     if (ALL_STEPS % STAGE_STEPS == 0)
@@ -53,56 +59,83 @@ void fetch_weights(uint stage, uint turn) {
     UNROLLED(m, TEAM_M) {
         uint64_t fragment = uint64_t(group) * ROW_FRAGMENTS + row_fragment(m, ROW_FRAGMENTS);
         uint64_t address = first + fragment * ALL_STEPS * (HALO_TAPS * WEIGHT_BYTES);
-        LOAD_FRAGMENT(weight_words[turn][m], WEIGHT_WORDS, WEIGHT_OWNERS, address)
+        LOAD_FRAGMENT(weight_words[slot][m], WEIGHT_WORDS, WEIGHT_OWNERS, address)
     }
 }
 
-Inputs shifted_inputs(uint first_cell, uint n, uint tap_y, uint tap_x) {
+Weights weights_in(uint slot, uint m) {
+    Weights weights;
+    UNROLLED(word, WEIGHT_WORDS) SET_WEIGHT_WORD(weights, word, weight_words[slot][m][word])
+    return weights;
+}
+
+Inputs shifted_inputs(uint buffer_cell, uint n, uint step, uint tap_y, uint tap_x) {
+    uint own = buffer_cell + tile_position(0) * CELL_PITCH + team_k() * STEPS * STEP_CELLS;
     uint shift = shared_pixel(tap_y * (DILATION_H / SKIP_H), tap_x * (DILATION_W / SKIP_W));
-    return inputs_at(first_cell + (n * (STRIPS ? PITCH : FRAGMENT_N) + shift) * CELL_PITCH, CELL_PITCH);
+    return inputs_at(own + ((n * (STRIPS ? PITCH : FRAGMENT_N) + shift) * CELL_PITCH + step * STEP_CELLS), CELL_PITCH);
 }
 
 // One step of channels under one column of taps.
-void multiply_column(uint first_cell, uint stage, uint next_stage, uint step, uint tap_x) {
+void multiply_column(uint buffer_cell, uint stage, uint step, uint tap_x) {
     Inputs inputs[TEAM_N + HALO_TAPS_H];
-    if (WINOGRAD) UNROLLED(n, TEAM_N + 2) inputs[n] = shifted_inputs(first_cell, n, 0, tap_x);
     UNROLLED(tap_y, HALO_TAPS_H) {
         uint turn = (step * HALO_TAPS_W + tap_x) * HALO_TAPS_H + tap_y;
-        if (AHEAD == 0) fetch_weights(stage, turn);
+        if (AHEAD == 0) fetch_weights(turn, stage, turn);
         Weights weights[TEAM_M];
-        UNROLLED(m, TEAM_M) UNROLLED(word, WEIGHT_WORDS) SET_WEIGHT_WORD(weights[m], word, weight_words[turn][m][word])
-        if (AHEAD > 0 && (SPLIT_STAGES > 1 || turn + AHEAD < TURNS))
-            fetch_weights(turn + AHEAD < TURNS ? stage : next_stage, (turn + AHEAD) % TURNS);
-
-        if (WINOGRAD) UNROLLED(pair, TEAM_N / 2) {
-            uint n = 2 * pair;
-            Inputs mixed = tap_y == 0 ? inputs[n] - inputs[n + 2] : tap_y == 1 ? inputs[n + 1] + inputs[n + 2]
-                         : tap_y == 2 ? inputs[n + 2] - inputs[n + 1] : inputs[n + 1] - inputs[n + 3];
-            UNROLLED(m, TEAM_M) sum[m][4 * pair + tap_y] = multiply_add(weights[m], mixed, sum[m][4 * pair + tap_y]);
-        }
-        else UNROLLED(n, TEAM_N) {
+        UNROLLED(m, TEAM_M) weights[m] = weights_in(turn, m);
+        uint later = turn + AHEAD;
+        if (AHEAD > 0 && (later < TURNS || LATE_WEIGHTS))
+            fetch_weights(later % TURNS, later < TURNS ? stage : min(stage + 1, end_stage() - 1), later % TURNS);
+        UNROLLED(n, TEAM_N) {
             uint row = SHARED_ROWS ? n + tap_y : n;
-            if (!SHARED_ROWS || tap_y == 0 || n == TEAM_N - 1) inputs[row] = shifted_inputs(first_cell, n, tap_y, tap_x);
+            if (!SHARED_ROWS || tap_y == 0 || n == TEAM_N - 1) inputs[row] = shifted_inputs(buffer_cell, n, step, tap_y, tap_x);
             UNROLLED(m, TEAM_M) sum[m][n] = multiply_add(weights[m], inputs[row], sum[m][n]);
         }
     }
 }
 
 void sweep() {
-    uint first_stage = split * SPLIT_STAGES;
-    uint end_stage = STAGES % SPLITS == 0 ? first_stage + SPLIT_STAGES : min(first_stage + SPLIT_STAGES, STAGES);
     // A team's first position is its highest and leftmost, unless its fragments run across the ends of rows.
     bool has_work = (row_tile * TEAMS_M + team_m()) * TEAM_M < ROW_FRAGMENTS &&
                     (!STRIPS && TILE_H > 1 || output_spot(tile_position(0)).exists);
-    fetch(first_stage);
-    UNROLLED(turn, AHEAD) fetch_weights(first_stage, turn);
+    fetch(first_stage());
+    UNROLLED(turn, AHEAD) fetch_weights(EARLY_WEIGHTS ? TURNS + turn : turn, first_stage(), turn);
     share_row_terms();
     clear_sums();
-    [[dont_unroll]] for (uint stage = first_stage; stage < end_stage; stage++) {
-        uint first_cell = advance(stage, first_stage, end_stage) + tile_position(0) * CELL_PITCH + team_k() * STEPS * STEP_CELLS;
-        if (SKIP_OUTSIDE && !has_work) continue;
-        UNROLLED(step, STEPS) UNROLLED(tap_x, HALO_TAPS_W)
-            multiply_column(first_cell + step * STEP_CELLS, stage, min(stage + 1, end_stage - 1), step, tap_x);
+    [[dont_unroll]] for (uint stage = first_stage(); stage < end_stage(); stage++) {
+        uint buffer_cell = stage % BUFFERS * BUFFER_CELLS;
+        if (BUFFERS == 1 && stage != first_stage()) barrier();
+        commit(buffer_cell, false);
+        UNROLLED(i, ITEMS) UNROLLED(j, CELL) fetched[i][j] = anything();
+        if (EARLY_WEIGHTS) UNROLLED(turn, AHEAD) UNROLLED(m, TEAM_M) UNROLLED(word, WEIGHT_WORDS) {
+            weight_words[turn][m][word] = weight_words[TURNS + turn][m][word];
+            weight_words[TURNS + turn][m][word] = anything();
+        }
+        if (stage + 1 < end_stage()) {
+            if (EARLY_WEIGHTS) UNROLLED(turn, AHEAD) fetch_weights(TURNS + turn, stage + 1, turn);
+            fetch(stage + 1);
+        }
+        barrier();
+        if (SKIP_OUTSIDE && !has_work ) continue;
+        UNROLLED(step, STEPS) UNROLLED(tap_x, HALO_TAPS_W) multiply_column(buffer_cell, stage, step, tap_x);
+    }
+}
+
+// The rare second sweep, with x scaled. It is apart, and small, so that it costs the first no registers.
+void sweep_again() {
+    clear_sums();
+    [[dont_unroll]] for (uint stage = first_stage(); stage < end_stage(); stage++) {
+        fetch(stage);
+        commit(0, true);
+        barrier();
+        [[dont_unroll]] for (uint turn = 0; turn < TURNS; turn++) {
+            fetch_weights(0, stage, turn);
+            UNROLLED(n, TEAM_N) {
+                Inputs inputs = shifted_inputs(0, n, turn / HALO_TAPS, turn % HALO_TAPS_H, turn / HALO_TAPS_H % HALO_TAPS_W);
+                UNROLLED(m, TEAM_M) sum[m][n] = multiply_add(weights_in(0, m), inputs, sum[m][n]);
+            }
+        }
+        barrier();
     }
 }
 
@@ -116,13 +149,7 @@ void main() {
     }
     fetch_row_terms(ROW_FRAGMENTS);
     stage_begin();
-    [[dont_unroll]] do sweep();
-    while (guard_wants_redo());
-
-    if (WINOGRAD) UNROLLED(m, TEAM_M) UNROLLED(pair, TEAM_N / 2) {
-        Sum upper = sum[m][4 * pair] + sum[m][4 * pair + 1] + sum[m][4 * pair + 2];
-        sum[m][2 * pair + 1] = sum[m][4 * pair + 1] - sum[m][4 * pair + 2] - sum[m][4 * pair + 3];
-        sum[m][2 * pair] = upper;
-    }
+    sweep();
+    if (guard_wants_redo()) sweep_again();
     finish();
 }

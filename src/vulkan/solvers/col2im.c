@@ -35,7 +35,7 @@ static bool product_task(const struct task *task, struct task *product) {
 
 static struct packing product_packing(const struct task *product) {
     const struct fragments fragments = best_fragments(product);
-    return lt_vk_fragment_packing(product, &fragments, FOLD_ALL, false);
+    return lt_vk_fragment_packing(product, &fragments, FOLD_ALL);
 }
 
 /* The product's weights, and then the bias. */
@@ -91,7 +91,7 @@ static lathe_status prepare(struct lathe_plan *plan) {
     struct state *state = plan->state;
     product_task(&plan->task, &state->product);
     const struct fragments fragments = best_fragments(&state->product);
-    TRY(lt_vk_tile_prepare(&state->product, &fragments, TILE_GATHER, &plan->offer, &state->multiply));
+    TRY(lt_vk_tile_prepare(&state->product, &fragments, &plan->offer, &state->multiply));
     struct constants constants = lt_vk_constants(&plan->task);
     constants.THREADS = SIMPLE_THREADS;
     constants.BIAS = plan->task.problem.bias;

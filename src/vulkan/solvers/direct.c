@@ -68,7 +68,8 @@ static struct work work_of(const struct task *task, const struct constants *c) {
                          .instructions = c->THREADS * instructions,
                          .cache_bytes = c->THREADS * 4 * (loads * x_spread + terms * c->TEAM_M + sums * 2 * y_spread),
                          .fetched_bytes = c->THREADS * 4 * (loads / sqrt(taps) + sums * y_spread),
-                         .stages = laps / (c->UNROLL_TAPS ? 1 : sqrt(taps)),
+                         /* The compiler keeps only so many loads in flight. */
+                         .stages = fmax(laps, (loads + weight_loads) / 24) / (c->UNROLL_TAPS ? 1 : sqrt(taps)),
                          .end_instructions = c->THREADS * (90 + 8 * sums),
                          .code_instructions = 90 + 8 * sums + instructions / laps,
                          .memory_bytes = (double)(task->shape.x_bytes + task->shape.y_bytes * (1 + c->RESIDUAL))};

@@ -23,8 +23,8 @@ struct fragments lt_vk_fragments(const struct gpu *gpu, bool on_matrices) {
     const int64_t lanes = hardware->info.subgroup_size;
     const int64_t weight_words = gpu->lanes.weight_elements / 2, input_words = gpu->lanes.input_elements / 2;
     return (struct fragments){
-        true, hardware->matrix_m, hardware->matrix_n, hardware->matrix_k,       lanes,
-        8,    weight_words,       input_words,        4 * lanes * weight_words, 4 * lanes * input_words};
+        true,        hardware->matrix_m,       hardware->matrix_n,      hardware->matrix_k, lanes, 8, weight_words,
+        input_words, 4 * lanes * weight_words, 4 * lanes * input_words, gpu->lanes.crossed};
 }
 
 const char *lt_vk_fragments_refusal(const struct task *task, bool on_matrices) {
@@ -37,6 +37,7 @@ const char *lt_vk_fragments_refusal(const struct task *task, bool on_matrices) {
 }
 
 void lt_vk_fragment_constants(const struct fragments *fragments, struct constants *constants) {
+    constants->CROSSED_WORDS = fragments->crossed;
     constants->LANES = fragments->lanes;
     constants->FRAGMENT_M = fragments->m;
     constants->FRAGMENT_N = fragments->n;
@@ -45,11 +46,11 @@ void lt_vk_fragment_constants(const struct fragments *fragments, struct constant
     constants->INPUT_WORDS = fragments->input_words;
 }
 
-struct sum_order lt_vk_sum_order(const struct form *form, enum fold fold, bool winograd) {
+struct sum_order lt_vk_sum_order(const struct form *form, enum fold fold) {
     const int64_t taps_h = form->axis[HEIGHT].taps, taps_w = form->axis[WIDTH].taps;
     const int64_t fold_h = fold >= FOLD_HEIGHT ? taps_h : 1, fold_w = fold == FOLD_ALL ? taps_w : 1;
     return (struct sum_order){fold_h, fold_w, form->axis[DEPTH].taps * fold_h * fold_w * form->channels,
-                              (winograd ? 4 : taps_h / fold_h) * (taps_w / fold_w)};
+                              taps_h / fold_h * (taps_w / fold_w)};
 }
 
 float lt_vk_row_gain(const float *values, int64_t count) {
@@ -61,21 +62,15 @@ float lt_vk_row_gain(const float *values, int64_t count) {
     return ldexpf(1, (int)min64(127 + 14 - (int64_t)(largest >> 23), 126));
 }
 
-enum { ON_MATRICES, FOLD, WINOGRAD, TAPS_H, TAPS_W, PLAIN_ROWS };
+enum { ON_MATRICES, FOLD, TAPS_H, TAPS_W, PLAIN_ROWS };
 
 struct packer {
     const struct form *form;
     const struct gpu *gpu;
     struct fragments fragments;
     struct sum_order order;
-    bool winograd;
     int64_t steps;
 };
-
-static float winograd_weight(const float *column, int64_t pitch, int64_t product) {
-    const float top = column[0], middle = column[pitch], bottom = column[2 * pitch];
-    return product == 0 ? top : product == 3 ? bottom : (top + (product == 1 ? middle : -middle) + bottom) / 2;
-}
 
 /* From the order of lt_form_row to [halo tap][term], with zeros up to a whole step. */
 static void reorder_row(const struct packer *p, const float *row, float gain, float *ordered) {
@@ -84,11 +79,9 @@ static void reorder_row(const struct packer *p, const float *row, float gain, fl
     for (int64_t halo_tap = 0; halo_tap < p->order.halo_taps; halo_tap++, ordered += padded_terms) {
         for (int64_t fold = 0; fold < p->order.terms / channels; fold++) {
             const int64_t z = fold / p->order.fold_w / p->order.fold_h, x = fold % p->order.fold_w + halo_tap / down;
-            const int64_t y = p->winograd ? 0 : fold / p->order.fold_w % p->order.fold_h + halo_tap % down;
+            const int64_t y = fold / p->order.fold_w % p->order.fold_h + halo_tap % down;
             const float *from = row + (z * p->form->axis[HEIGHT].taps + y) * taps_w + x;
-            for (int64_t c = 0; c < channels; c++)
-                ordered[fold * channels + c] =
-                    gain * (p->winograd ? winograd_weight(from + c * taps, taps_w, halo_tap % down) : from[c * taps]);
+            for (int64_t c = 0; c < channels; c++) ordered[fold * channels + c] = gain * from[c * taps];
         }
         for (int64_t term = p->order.terms; term < padded_terms; term++) ordered[term] = 0;
     }
@@ -107,15 +100,16 @@ static void write_fragment(const struct packer *p, const float *corner, int64_t 
     const int64_t piece = f->weight_words % 4 == 0 ? 8 : 2;
     for (int64_t first = 0; first < 2 * f->weight_words; first += piece)
         for (int64_t lane = 0; lane < f->lanes; lane++)
-            for (int64_t i = first; i < first + piece; i++) *out++ = halves[p->gpu->lanes.weight[lane][i]];
+            for (int64_t i = first; i < first + piece; i++)
+                *out++ = halves[p->gpu->lanes.weight[lane][f->crossed ? (i & ~6) | (i << 1 & 4) | (i >> 1 & 2) : i]];
 }
 
 static lathe_status pack(const struct task *task, const struct packing *packing, const void *w, const float *bias,
                          void *packed) {
     const struct form *form = &task->form;
-    struct packer p = {form, gpu_of(task->device), .winograd = packing->parameter[WINOGRAD]};
+    struct packer p = {form, gpu_of(task->device)};
     p.fragments = lt_vk_fragments(p.gpu, packing->parameter[ON_MATRICES]);
-    p.order = lt_vk_sum_order(form, packing->parameter[FOLD], p.winograd);
+    p.order = lt_vk_sum_order(form, packing->parameter[FOLD]);
     p.steps = ceil_div(p.order.terms, p.fragments.k);
     const int64_t m = p.fragments.m, strips = ceil_div(form->rows, m), length = form->channels * form->taps;
     const int64_t pitch = p.order.halo_taps * p.steps * p.fragments.k, head = row_terms_bytes(form->groups, strips * m);
@@ -148,10 +142,9 @@ static lathe_status pack(const struct task *task, const struct packing *packing,
     return allocated ? lt_ok() : lt_out_of_memory();
 }
 
-struct packing lt_vk_fragment_packing(const struct task *task, const struct fragments *fragments, enum fold fold,
-                                      bool winograd) {
+struct packing lt_vk_fragment_packing(const struct task *task, const struct fragments *fragments, enum fold fold) {
     const struct form *form = &task->form;
-    const struct sum_order order = lt_vk_sum_order(form, fold, winograd);
+    const struct sum_order order = lt_vk_sum_order(form, fold);
     const int64_t strips = ceil_div(form->rows, fragments->m), steps = ceil_div(order.terms, fragments->k);
     /* Folding an axis of one tap changes nothing, and must not look like another packing. */
     const enum fold least = order.fold_w > 1 ? FOLD_ALL : order.fold_h > 1 ? FOLD_HEIGHT : FOLD_DEPTH;
@@ -160,13 +153,13 @@ struct packing lt_vk_fragment_packing(const struct task *task, const struct frag
                                 form->groups * strips * steps * order.halo_taps * fragments->weight_bytes,
                             {[ON_MATRICES] = fragments->on_matrices,
                              [FOLD] = least,
-                             [WINOGRAD] = winograd,
+
                              [TAPS_H] = (int32_t)form->axis[HEIGHT].taps,
                              [TAPS_W] = (int32_t)form->axis[WIDTH].taps}};
 }
 
 struct packing lt_vk_row_packing(const struct task *task, const struct fragments *fragments) {
-    struct packing packing = lt_vk_fragment_packing(task, fragments, FOLD_ALL, false);
+    struct packing packing = lt_vk_fragment_packing(task, fragments, FOLD_ALL);
     packing.parameter[PLAIN_ROWS] = true;
     return packing;
 }

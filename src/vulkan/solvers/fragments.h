@@ -10,6 +10,7 @@ struct fragments {
     int64_t cell;                      /* channels in 16 bytes */
     int64_t weight_words, input_words; /* that a lane holds */
     int64_t weight_bytes, input_bytes; /* in global memory */
+    bool crossed;
 };
 
 struct fragments lt_vk_fragments(const struct gpu *gpu, bool on_matrices);
@@ -35,7 +36,7 @@ struct sum_order {
     int64_t halo_taps;      /* fragments of weights for each step of terms */
 };
 
-struct sum_order lt_vk_sum_order(const struct form *form, enum fold fold, bool winograd);
+struct sum_order lt_vk_sum_order(const struct form *form, enum fold fold);
 
 /* Packed weights start with a scale and a bias for each row of each group, with the rows padded to `padded_rows`. */
 struct row_terms {
@@ -50,8 +51,7 @@ static inline int64_t row_terms_bytes(int64_t groups, int64_t padded_rows) {
 float lt_vk_row_gain(const float *values, int64_t count);
 
 /* After the row terms come the fragments, as [group][fragment of rows][step][tap across][tap down]. */
-struct packing lt_vk_fragment_packing(const struct task *task, const struct fragments *fragments, enum fold fold,
-                                      bool winograd);
+struct packing lt_vk_fragment_packing(const struct task *task, const struct fragments *fragments, enum fold fold);
 
 /* After the row terms comes an ordinary f16 matrix with every tap folded, padded to whole fragments. */
 struct packing lt_vk_row_packing(const struct task *task, const struct fragments *fragments);

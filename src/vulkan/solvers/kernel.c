@@ -32,6 +32,7 @@ struct constants lt_vk_constants(const struct task *task) {
         .Y_TYPE = problem->y_type,
         .ACTIVATION = problem->activation,
         .TRANSPOSED = form->transposed,
+        .SMALL_X = task->shape.x_bytes <= INT32_MAX,
         .BATCHED = form->batch > 1,
         .RESIDUAL = problem->residual,
     };

@@ -79,14 +79,16 @@ static struct work work_of(const struct task *task, const struct matvec_shape *s
     const double each_block =
         loading + decoding + s->tokens * (s->dot ? 20 + 3.0 / s->rows : size * (1 + 0.25 / s->rows));
     const double x_reads = s->tokens * (s->dot ? 40 : 4 * size) / (lane_rows(s) > 1 ? 2 : 1);
+    /* Lanes that are rows apart in memory use little of each line that they touch. */
+    const double scatter = awkward ? 9 : lane_rows(s) == 1 ? fmax(1, 8.0 / s->k_lanes) : 1;
     const double blocks = chunks * in_flight * s->threads, x_bytes = slabs * items * s->threads * 32;
     return (struct work){.workgroups = (double)workgroups_of(task, s),
                          .threads = s->threads,
                          .registers = 24 + in_flight * lt_vk_block_registers(type) + s->rows * s->tokens + 8 * items,
                          .shared_bytes = (double)shared_bytes,
                          .instructions = blocks * each_block,
-                         .cache_bytes = blocks * (bytes * (awkward ? 9 : 1) + x_reads / s->rows) + 3 * x_bytes,
-                         .fetched_bytes = blocks * bytes + x_bytes,
+                         .cache_bytes = blocks * (bytes * scatter + x_reads / s->rows) + 3 * x_bytes,
+                         .fetched_bytes = blocks * bytes * (awkward ? 1 : scatter) + x_bytes,
                          .stages = chunks + slabs - 1,
                          .end_instructions =
                              s->threads * (80 + slabs * items * (s->dot ? 60 : 16) + 8 * s->rows * s->tokens),

@@ -32,15 +32,15 @@ static void consider(const struct search *s, const struct tiling *t) {
                  products = t->team_m * t->team_n;
     const double each_step =
         products * (f->on_matrices ? 2 : 16) + words / 4 + 2.0 * (t->team_m + t->team_n) / (t->ahead + 1);
-    work.registers += (t->ahead + 1) * words + 2 * (t->team_m + t->team_n) - 12;
+    work.registers += (t->ahead + 1) * words + 24;
     if (work.registers > lt_vk_register_limit(constants.THREADS)) return;
     work.matrix_madds = f->on_matrices ? steps * products * (double)(teams_of(t) * f->m * f->n * f->k) : 0;
     work.instructions += steps * each_step * work.threads;
-    work.code_instructions += each_step * (t->ahead + 1) * (2 * t->steps + 1);
+    work.code_instructions += each_step * (t->ahead + 1) * t->steps;
     work.cache_bytes += steps * 4 * words * work.threads;
     work.fetched_bytes += steps * t->teams_k *
                           (double)(f->weight_bytes * t->team_m * t->teams_m + f->input_bytes * t->team_n * t->teams_n);
-    work.turns = steps / t->ahead;
+    work.stages = steps / (t->ahead + 1);
     work.memory_bytes += (double)(s->packing.bytes + passes.w.chunk_bytes);
     struct offer offer = {.seconds = lt_vk_two_pass_seconds(s->task, &passes, work),
                           .scratch_bytes = passes.scratch_bytes,
@@ -55,8 +55,9 @@ static void consider_tiling(void *context, struct tiling tiling) {
     const int64_t steps = ceil_div(all_steps(s->task, &s->fragments), (int64_t)tiling.teams_k * tiling.splits);
     for (size_t i = 0; i < COUNT_OF(leads) && leads[i] <= steps; i++) {
         tiling.ahead = leads[i];
-        for (tiling.steps = 1; tiling.steps * (tiling.ahead + 1) <= 8 && tiling.steps <= 2; tiling.steps++)
-            consider(s, &tiling);
+        /* Drivers will not unroll a longer loop. */
+        const int32_t loads = (tiling.ahead + 1) * (tiling.team_m + tiling.team_n);
+        for (tiling.steps = 1; tiling.steps <= 2 && tiling.steps * loads <= 24; tiling.steps++) consider(s, &tiling);
     }
 }
 
@@ -65,7 +66,7 @@ static const char *offer(const struct task *task, struct offers *offers) {
     const char *refusal = lt_vk_fragments_refusal(task, search.fragments.on_matrices);
     if (refusal) return refusal;
     if (type_is_quantised(task->problem.w_type)) return "needs dense weights";
-    if (task->problem.packed) search.packing = lt_vk_fragment_packing(task, &search.fragments, FOLD_ALL, false);
+    if (task->problem.packed) search.packing = lt_vk_fragment_packing(task, &search.fragments, FOLD_ALL);
     lt_vk_each_tiling(task, &search.fragments, all_steps(task, &search.fragments), consider_tiling, &search);
     return NULL;
 }

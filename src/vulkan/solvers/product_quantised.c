@@ -74,7 +74,7 @@ static void consider(const struct search *s, const struct tiling *t) {
 static void consider_tiling(void *context, struct tiling tiling) {
     const struct search *s = context;
     const int64_t spans = ceil_div(spans_of(s), (int64_t)tiling.teams_k * tiling.splits);
-    for (tiling.ahead = 1; tiling.ahead <= min64(spans, 3); tiling.ahead++)
+    for (tiling.ahead = 1; tiling.ahead <= min64(spans, 2); tiling.ahead++)
         for (tiling.steps = 1; tiling.steps <= min64(span_steps(s), 8 / tiling.team_n); tiling.steps *= 2)
             consider(s, &tiling);
 }

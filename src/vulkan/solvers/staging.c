@@ -72,7 +72,7 @@ void lt_vk_staging_work(const struct task *task, const struct constants *c, doub
                  element = (double)type_bytes(c->X_TYPE);
     const bool planar = c->LAYOUT == LATHE_PLANAR, folded = c->TAPS_D * c->FOLD_H * c->FOLD_W > 1;
     const bool whole_cells = c->CHANNELS % cell_channels(c) == 0;
-    const double each_item = cell * (planar || !whole_cells ? 6 : 3.5) + 6 +
+    const double each_item = cell * (planar || !whole_cells ? 5 : 3) + 6 +
                              (!folded       ? 0
                               : whole_cells ? 20
                                             : cell * (c->SHUFFLED_INDEX ? 18 : 20));

@@ -4,7 +4,8 @@
 #include <string.h>
 
 /* Longer unrolled loops compile slowly, and outgrow the instruction cache. */
-enum { MAX_UNROLLED_MATRICES = 400, MAX_UNROLLED_VECTORS = 320, MAX_ITEMS = 8 };
+enum { MAX_UNROLLED_MATRICES = 300, MAX_UNROLLED_VECTORS = 320, MAX_ITEMS = 8 };
+enum { KEPT_FOR_EACH_TILING = 5 };
 
 struct search {
     const struct task *task;
@@ -15,6 +16,8 @@ struct search {
     struct staging staging;
     struct sum_order order;
     struct packing packing;
+    struct offer kept[KEPT_FOR_EACH_TILING];
+    int kept_count;
 };
 
 /* A configuration, worked out. */
@@ -23,11 +26,11 @@ struct layout {
     int64_t shared_bytes, workgroups, stages, turns; /* stages of one workgroup, turns of one stage */
 };
 
-static bool lay_out(const struct task *task, const struct fragments *f, enum tile_method method,
-                    const struct tile_config *config, struct layout *layout) {
+static bool lay_out(const struct task *task, const struct fragments *f, const struct tile_config *config,
+                    struct layout *layout) {
     const struct form *form = &task->form;
     const struct tiling *t = &config->tiling;
-    const struct sum_order order = lt_vk_sum_order(form, config->staging.fold, method == TILE_WINOGRAD);
+    const struct sum_order order = lt_vk_sum_order(form, config->staging.fold);
     const int64_t stage_steps = (int64_t)t->steps * t->teams_k, all_stages = ceil_div(order.terms, stage_steps * f->k);
     layout->stages = ceil_div(all_stages, t->splits);
     layout->turns = t->steps * order.halo_taps;
@@ -37,12 +40,13 @@ static bool lay_out(const struct task *task, const struct fragments *f, enum til
     lt_vk_tiling_constants(task, f, t, c);
     const int64_t cells = lt_vk_staging_constants(&config->staging, tile_positions(t, f), stage_steps, c);
     if (!cells) return false;
-    /* A second buffer saves a barrier in each stage. */
-    for (c->BUFFERS = min64(layout->stages, 2); c->BUFFERS > 0; c->BUFFERS--)
-        if ((layout->shared_bytes = lt_vk_reserve_cells(task, c->BUFFERS * cells, c))) break;
-    c->WINOGRAD = method == TILE_WINOGRAD;
+    c->BUFFERS = config->buffers;
+    if (c->BUFFERS > layout->stages) return false;
+    layout->shared_bytes = lt_vk_reserve_cells(task, c->BUFFERS * cells, c);
     c->SKIP_OUTSIDE = config->skip;
-    c->BLOCK_STORES &= c->GATHER || c->STRIPS || c->TILE_H == 1; /* else fragments run across the ends of rows */
+    c->EARLY_WEIGHTS = config->early;
+    if (c->LAYOUT == LATHE_PLANAR && !c->GATHER && !c->TRANSPOSED)
+        c->WIDE_STORES &= form->axis[WIDTH].out % 4 == 0 && c->TILE_W % 4 == 0 && (c->STRIPS || c->TILE_H == 1);
 
     const int64_t tiles = c->GATHER
                               ? ceil_div(form->batch * form->positions, c->TILE_W)
@@ -61,16 +65,14 @@ static struct work work_of(const struct search *s, const struct layout *layout) 
     /* For one team in one stage. */
     const double turns = (double)layout->turns, taps_down = (double)c->TAPS_H / c->FOLD_H;
     const bool shared_rows = c->STRIPS && c->STRIDE_H == c->DILATION_H;
-    const double products = turns * c->TEAM_M * c->TEAM_N / (c->WINOGRAD ? 2 : 1), weights = turns * c->TEAM_M;
+    const double products = turns * c->TEAM_M * c->TEAM_N, weights = turns * c->TEAM_M;
     const double inputs = shared_rows ? (double)c->STEPS * c->TAPS_W * (c->TEAM_N + taps_down - 1) : turns * c->TEAM_N;
-    const double each_lane = products * (f->on_matrices ? 2 : 16) + weights * (double)f->weight_words / 4 + inputs +
-                             (c->WINOGRAD ? turns * c->TEAM_N / 2 * (double)f->input_words : 0) + 20;
+    const double each_lane = products * (f->on_matrices ? 2 : 16) + weights * (double)f->weight_words / 4 + inputs + 20;
     const double conflicts = (double)gcd64(c->CELL_PITCH, 8), times = (double)layout->stages * c->THREADS / c->LANES;
 
     work.workgroups = (double)layout->workgroups;
-    work.registers += (double)f->weight_words * (f->on_matrices ? c->TEAM_M * (c->AHEAD + 1) : 2) +
-                      (double)f->input_words * (shared_rows ? c->TEAM_N + 1 : 2) +
-                      (c->WINOGRAD ? (double)(f->m * f->n) * c->TEAM_M * c->TEAM_N / c->LANES : 0);
+    work.registers += (double)f->weight_words * c->TEAM_M * (c->AHEAD * (1 + c->EARLY_WEIGHTS) + 1) +
+                      (double)f->input_words * (shared_rows ? c->TEAM_N + 1 : 2) + (f->on_matrices ? 0 : 32);
     work.matrix_madds = f->on_matrices ? times * products * (double)(f->m * f->n * f->k) : 0;
     work.instructions += times * each_lane * c->LANES;
     work.code_instructions += each_lane;
@@ -82,44 +84,57 @@ static struct work work_of(const struct search *s, const struct layout *layout) 
     return work;
 }
 
-static bool consider(const struct search *s, const struct tile_config *config, double doubt) {
+static bool estimate(const struct search *s, const struct tile_config *config, struct offer *offer) {
     struct layout layout;
-    if (!lay_out(s->task, s->fragments, s->method, config, &layout)) return false;
+    if (!lay_out(s->task, s->fragments, config, &layout)) return false;
     const struct work work = work_of(s, &layout);
-    if (work.registers > lt_vk_register_limit(layout.constants.THREADS)) return false;
     const int64_t splits = config->tiling.splits;
-    struct offer offer = {
-        .seconds = doubt * (lt_vk_seconds(gpu_of(s->task->device), &work) + lt_vk_reduce_seconds(s->task, splits)),
-        .scratch_bytes = partial_bytes(s->task, splits),
-        .packing = s->packing};
-    memcpy(offer.knob, config, sizeof *config);
-    s->take(s->context, &offer);
-    return true;
+    *offer =
+        (struct offer){.seconds = lt_vk_seconds(gpu_of(s->task->device), &work) + lt_vk_reduce_seconds(s->task, splits),
+                       .scratch_bytes = partial_bytes(s->task, splits),
+                       .packing = s->packing};
+    memcpy(offer->knob, config, sizeof *config);
+    return work.registers <= lt_vk_register_limit(layout.constants.THREADS);
+}
+
+/* Keeps the best few configurations of one tiling. */
+static void consider(struct search *s, const struct tile_config *config, double doubt) {
+    struct offer offer;
+    if (!estimate(s, config, &offer)) return;
+    offer.seconds *= doubt;
+    int rank = s->kept_count;
+    while (rank > 0 && offer.seconds < s->kept[rank - 1].seconds) rank--;
+    if (rank == KEPT_FOR_EACH_TILING) return;
+    if (s->kept_count < KEPT_FOR_EACH_TILING) s->kept_count++;
+    memmove(&s->kept[rank + 1], &s->kept[rank], (s->kept_count - 1 - rank) * sizeof offer);
+    s->kept[rank] = offer;
 }
 
 /* The model cannot tell what these small changes do. They rank a little behind, and measuring decides. */
-static void consider_variants(const struct search *s, const struct tile_config *usual) {
-    const double doubt = 1.08;
+static void consider_variants(struct search *s, const struct tile_config *usual) {
+    const double doubt = 1.005;
     const struct form *form = &s->task->form;
-    const int64_t positions = tile_positions(&usual->tiling, s->fragments);
-    if (!consider(s, usual, 1)) return;
+    const struct fragments *f = s->fragments;
+    const struct tiling *t = &usual->tiling;
+    const int64_t stage_terms = f->k * t->steps * t->teams_k;
+    consider(s, usual, 1);
     struct tile_config variant = *usual;
     variant.staging.pad = 0;
-    if (usual->tiling.steps * usual->tiling.teams_k * s->fragments->k == 2 * s->fragments->cell)
-        consider(s, &variant, doubt);
+    if (stage_terms == 2 * f->cell) consider(s, &variant, doubt);
+    variant = *usual;
+    variant.early = 1;
+    if (t->ahead && s->order.terms > stage_terms * t->splits) consider(s, &variant, doubt);
     variant = *usual;
     variant.skip = 1;
-    if (ceil_div(form->rows, s->fragments->m * usual->tiling.team_m) % usual->tiling.teams_m)
-        consider(s, &variant, doubt);
+    if (ceil_div(form->rows, f->m * t->team_m) % t->teams_m) consider(s, &variant, doubt);
     variant = *usual;
     variant.staging.shuffle = 1;
-    if (s->fragments->on_matrices && s->method == TILE_GATHER && form->x.channel > 1 && form->taps > 1 &&
-        form->channels % s->fragments->cell && positions % s->fragments->lanes == 0 &&
-        s->fragments->lanes >= s->fragments->cell)
-        consider(s, &variant, doubt);
+    if (f->on_matrices && s->method == TILE_GATHER && form->x.channel > 1 && form->taps > 1 &&
+        form->channels % f->cell && tile_positions(t, f) % f->lanes == 0 && f->lanes >= f->cell)
+        consider(s, &variant, 1);
 }
 
-static void consider_widths(const struct search *s, struct tile_config config) {
+static void consider_widths(struct search *s, struct tile_config config) {
     const struct form_axis *axis = s->task->form.axis;
     const int64_t n = s->fragments->n, positions = tile_positions(&config.tiling, s->fragments);
     if (s->method == TILE_GATHER) {
@@ -128,11 +143,10 @@ static void consider_widths(const struct search *s, struct tile_config config) {
     }
     config.staging.strips = 1;
     for (int64_t across = 1;
-         axis[HEIGHT].out > 1 && across <= config.tiling.teams_n && (across - 1) * n < axis[WIDTH].out; across *= 2) {
+         axis[HEIGHT].out > 1 && across <= config.tiling.teams_n && (across - 1) * n < axis[WIDTH].out; across++) {
         config.staging.width = (int32_t)(across * n);
-        consider_variants(s, &config);
+        if (config.tiling.teams_n % across == 0) consider_variants(s, &config);
     }
-    if (s->method == TILE_WINOGRAD) return;
     /* Whole rows or equal parts of them, where several fit in a tile; else one long piece of a row. */
     config.staging.strips = 0;
     for (int64_t parts = 1; axis[HEIGHT].out > 1 && parts <= 2; parts++) {
@@ -145,29 +159,34 @@ static void consider_widths(const struct search *s, struct tile_config config) {
 }
 
 static void consider_tiling(void *context, struct tiling tiling) {
-    const struct search *s = context;
+    struct search *s = context;
+    s->kept_count = 0;
     const struct fragments *f = s->fragments;
-    if (s->method == TILE_WINOGRAD && tiling.team_n % 2) return;
     const int64_t all_steps = ceil_div(s->order.terms, f->k),
                   most = f->on_matrices ? MAX_UNROLLED_MATRICES : MAX_UNROLLED_VECTORS;
-    for (tiling.steps = 1; tiling.steps <= 8; tiling.steps *= 2) {
+    for (tiling.steps = 1; tiling.steps <= 8; tiling.steps = tiling.steps < 4 ? tiling.steps + 1 : 2 * tiling.steps) {
         const int64_t turns = tiling.steps * s->order.halo_taps;
         if (turns * tiling.team_m * tiling.team_n > most ||
             (int64_t)tiling.steps * tiling.teams_k * tiling.splits >= 2 * all_steps)
             break;
         /* Plain arithmetic is slow enough to hide its own loads. Matrices want as many ahead as the registers hold. */
-        const int32_t choices[] = {1, 2, 3, 16 / tiling.team_m};
+        const int32_t choices[] = {1, 2, 3, 18 / tiling.team_m};
         for (size_t i = 0; i < (f->on_matrices ? COUNT_OF(choices) : 1) && (i == 0 || choices[i - 1] < turns); i++) {
             tiling.ahead = f->on_matrices ? (int32_t)min64(choices[i], turns) : 0;
-            consider_widths(s, (struct tile_config){tiling, s->staging});
+            for (int32_t buffers = 2; buffers > 0; buffers--)
+                consider_widths(s, (struct tile_config){tiling, s->staging, .buffers = buffers});
         }
+    }
+    /* The model errs alike on all of them, so a second and a third must not crowd other tilings out of the trial. */
+    for (int rank = 0; rank < s->kept_count; rank++) {
+        s->kept[rank].seconds *= 1 + 0.012 * rank;
+        s->take(s->context, &s->kept[rank]);
     }
 }
 
 void lt_vk_tile_search(const struct task *task, const struct fragments *fragments, enum tile_method method,
                        void (*take)(void *context, const struct offer *offer), void *context) {
     const struct form *form = &task->form;
-    const bool winograd = method == TILE_WINOGRAD;
     /* Folding the height fills up steps that few channels would leave mostly empty, and shrinks a very tall halo. */
     const bool may_fold_height =
         method == TILE_HALO && form->axis[HEIGHT].taps > 1 &&
@@ -180,18 +199,18 @@ void lt_vk_tile_search(const struct task *task, const struct fragments *fragment
                                 take,
                                 context,
                                 {.fold = fold, .pad = 1},
-                                lt_vk_sum_order(form, fold, winograd),
-                                lt_vk_fragment_packing(task, fragments, fold, winograd)};
+                                lt_vk_sum_order(form, fold),
+                                lt_vk_fragment_packing(task, fragments, fold)};
         lt_vk_each_tiling(task, fragments, ceil_div(search.order.terms, fragments->k), consider_tiling, &search);
     }
 }
 
-lathe_status lt_vk_tile_prepare(const struct task *task, const struct fragments *fragments, enum tile_method method,
-                                const struct offer *offer, struct tile_kernels *kernels) {
+lathe_status lt_vk_tile_prepare(const struct task *task, const struct fragments *fragments, const struct offer *offer,
+                                struct tile_kernels *kernels) {
     struct tile_config config;
     memcpy(&config, offer->knob, sizeof config);
     struct layout layout;
-    if (!lay_out(task, fragments, method, &config, &layout)) return FAIL(LATHE_UNSUPPORTED, "the tile does not fit");
+    if (!lay_out(task, fragments, &config, &layout)) return FAIL(LATHE_UNSUPPORTED, "the tile does not fit");
     kernels->tile.workgroups = layout.workgroups;
     TRY(lt_vk_pipeline(gpu_of(task->device), fragments->on_matrices ? &lt_shader_tile_matrix : &lt_shader_tile,
                        &layout.constants, &kernels->tile.pipeline));

@@ -6,16 +6,37 @@
 
 enum { MAX_TEAMS = 16, MAX_SUM_REGISTERS = 128 };
 
+/* Tilings whose rough estimate is further than this behind the best are not worth a closer look. */
+static const double SHORTLIST_MARGIN = 1.5;
+
 struct search {
     const struct task *task;
     const struct fragments *fragments;
     int64_t steps;
-    void (*visit)(void *context, struct tiling tiling);
+    double best[2];                                     /* rough estimates: of those without scratch, and of all */
+    void (*visit)(void *context, struct tiling tiling); /* NULL while finding the best */
     void *context;
 };
 
+/* Counts only the products and the operands. */
+static double rough_seconds(const struct search *s, const struct tiling *t, int64_t tiles) {
+    const struct fragments *f = s->fragments;
+    const double terms = (double)(s->task->form.channels * s->task->form.taps) / t->splits;
+    const double rows = (double)tile_rows(t, f), positions = (double)tile_positions(t, f),
+                 element = 16.0 / (double)f->cell;
+    const struct work work = {.workgroups = (double)tiles * t->splits,
+                              .threads = (double)(teams_of(t) * f->lanes),
+                              .registers = 64 + (double)(f->m * f->n) * t->team_m * t->team_n / (double)f->lanes,
+                              .matrix_madds = f->on_matrices ? terms * rows * positions : 0,
+                              .instructions = f->on_matrices ? 0 : terms * rows * positions,
+                              .cache_bytes = terms * element * (rows * t->teams_n + positions * t->teams_m / 2),
+                              .fetched_bytes = terms * element * (rows + positions),
+                              .end_instructions = 4 * rows * positions * t->teams_k};
+    return lt_vk_seconds(gpu_of(s->task->device), &work) + lt_vk_reduce_seconds(s->task, t->splits);
+}
+
 /* Sharing a sum costs a reduction, so it is only for problems that cannot fill the device otherwise. */
-static void each_depth(const struct search *s, struct tiling t) {
+static void each_depth(struct search *s, struct tiling t) {
     static const int32_t depths[] = {1, 2, 3, 4, 6, 8, 12, 16};
     const struct form *form = &s->task->form;
     const struct gpu *gpu = gpu_of(s->task->device);
@@ -28,36 +49,50 @@ static void each_depth(const struct search *s, struct tiling t) {
         for (size_t j = 0; j < COUNT_OF(depths); j++) {
             t.splits = depths[j];
             if ((int64_t)t.teams_k * t.splits > s->steps || (j && tiles * t.splits > 2 * cores)) break;
-            s->visit(s->context, t);
+            const double seconds = rough_seconds(s, &t, tiles);
+            for (size_t kind = j > 0; kind < COUNT_OF(s->best); kind++) s->best[kind] = fmin(s->best[kind], seconds);
+            /* The least tiling is there for when nothing larger fits. */
+            const bool least = t.team_m * t.team_n * t.teams_n * t.teams_k * t.splits == 1;
+            if (s->visit && (least || seconds <= SHORTLIST_MARGIN * s->best[j > 0])) s->visit(s->context, t);
         }
     }
 }
 
-void lt_vk_each_tiling(const struct task *task, const struct fragments *f, int64_t steps,
-                       void (*visit)(void *context, struct tiling tiling), void *context) {
-    static const int32_t widths[] = {1, 2, 3, 4, 5, 6, 8};
-    const struct search search = {task, f, steps, visit, context};
-    const int64_t rows = ceil_div(task->form.rows, f->m);
+static void each_shape(struct search *s) {
+    static const int32_t team_counts[] = {1, 2, 3, 4, 6, 8};
+    const struct fragments *f = s->fragments;
+    const int64_t rows = ceil_div(s->task->form.rows, f->m);
     /* Twice the positions, since a tile with a halo computes some that it drops. */
-    const int64_t columns = ceil_div(2 * task->form.batch * task->form.positions, f->n);
+    const int64_t columns = ceil_div(2 * s->task->form.batch * s->task->form.positions, f->n);
     const int64_t most_fragments = min64(MAX_SUM_REGISTERS * f->lanes / (f->m * f->n), 32);
     struct tiling t = {0};
-    for (t.team_m = 1; t.team_m <= 4; t.team_m *= 2)
-        for (t.teams_m = 1; t.teams_m <= 8 && (int64_t)t.team_m * t.teams_m < 2 * rows; t.teams_m *= 2)
-            for (size_t w = 0; w < COUNT_OF(widths) && (int64_t)t.team_m * widths[w] <= most_fragments; w++)
-                for (t.team_n = widths[w], t.teams_n = 1; t.teams_n <= 8 && (int64_t)t.team_n * t.teams_n <= columns;
-                     t.teams_n *= 2)
-                    each_depth(&search, t);
+    for (t.team_m = 1; t.team_m <= 4; t.team_m++)
+        for (t.team_n = 1; t.team_n <= 8 && (int64_t)t.team_m * t.team_n <= most_fragments; t.team_n++)
+            for (size_t i = 0; i < COUNT_OF(team_counts) && (int64_t)t.team_m * team_counts[i] < 2 * rows; i++)
+                for (size_t j = 0; j < COUNT_OF(team_counts) && (int64_t)t.team_n * team_counts[j] <= columns; j++) {
+                    t.teams_m = team_counts[i];
+                    t.teams_n = team_counts[j];
+                    each_depth(s, t);
+                }
+}
+
+void lt_vk_each_tiling(const struct task *task, const struct fragments *fragments, int64_t steps,
+                       void (*visit)(void *context, struct tiling tiling), void *context) {
+    struct search search = {task, fragments, steps, {INFINITY, INFINITY}, NULL, context};
+    each_shape(&search);
+    search.visit = visit;
+    each_shape(&search);
 }
 
 /* A patch is as long as it can be in the direction in which y is contiguous. Returns the cells of all teams' patches.
  */
 static int64_t shape_patch(const struct task *task, int64_t cell_limit, struct constants *c) {
-    const bool planar = c->LAYOUT == LATHE_PLANAR, by_position = !planar || !uses_matrices(c);
+    const bool planar = c->LAYOUT == LATHE_PLANAR,
+               by_position = !planar || !uses_matrices(c) || (c->WIDE_STORES && c->TRANSPOSED);
     const int64_t teams = c->THREADS / c->LANES, whole = planar ? c->TEAM_N : c->TEAM_M;
     for (int64_t length = min64(whole, planar ? max64(32 / c->FRAGMENT_N, 1) : 4); length >= 1; length--) {
         if (whole % length) continue;
-        c->PATCH_M = planar ? (by_position ? c->TEAM_M : 1) : length;
+        c->PATCH_M = !planar ? length : uses_matrices(c) ? 1 : c->TEAM_M;
         c->PATCH_N = planar ? length : 1;
         const int64_t rows = (int64_t)c->PATCH_M * c->FRAGMENT_M, positions = (int64_t)c->PATCH_N * c->FRAGMENT_N;
         /* The padding keeps the lanes of a store in different banks. */
@@ -67,6 +102,14 @@ static int64_t shape_patch(const struct task *task, int64_t cell_limit, struct c
         if (cells <= cell_limit) return cells;
     }
     return 0;
+}
+
+/* Whether every four elements that are neighbours in a patch are one aligned piece of y, or all outside it. */
+static bool writes_fours(const struct form *form, const struct fragments *fragments, bool planar) {
+    const struct form_axis *width = &form->axis[WIDTH];
+    if (!planar) return !form->transposed && form->filters % 4 == 0;
+    if (form->transposed) return (width->phases | width->crop | width->extent) % 4 == 0;
+    return fragments->on_matrices && form->positions % 4 == 0;
 }
 
 void lt_vk_tiling_constants(const struct task *task, const struct fragments *fragments, const struct tiling *tiling,
@@ -83,8 +126,7 @@ void lt_vk_tiling_constants(const struct task *task, const struct fragments *fra
     c->STEPS = tiling->steps;
     c->AHEAD = tiling->ahead;
     lt_vk_split_constants(tiling->splits, c);
-    c->BLOCK_STORES = fragments->on_matrices && tiling->teams_k == 1 && !c->TRANSPOSED && c->Y_TYPE != LATHE_BF16 &&
-                      task->form.rows >= fragments->m;
+    c->WIDE_STORES = writes_fours(&task->form, fragments, c->LAYOUT == LATHE_PLANAR);
 }
 
 int64_t lt_vk_reserve_cells(const struct task *task, int64_t cells, struct constants *c) {
@@ -109,7 +151,8 @@ struct work lt_vk_tiling_work(const struct task *task, const struct constants *c
                          .shared_bytes = (double)shared_bytes,
                          .cache_bytes = outputs * (8.0 * c->TEAMS_K + 8 * scatter),
                          .fetched_bytes = outputs * (double)type_bytes(c->Y_TYPE) * scatter,
-                         .end_instructions = outputs * (10.0 + 3 * c->TEAMS_K) + c->THREADS * (100 + 60 * patches),
+                         .end_instructions = outputs * (c->WIDE_STORES ? 3.0 + c->TEAMS_K : 7.0 + 2 * c->TEAMS_K) +
+                                             c->THREADS * (100 + 60 * patches),
                          .code_instructions = 400,
                          .memory_bytes = y_bytes};
 }

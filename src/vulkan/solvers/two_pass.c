@@ -55,11 +55,14 @@ static void size_chunk(const struct product_needs *needs, int64_t count, int64_t
     const int64_t fragment = needs->plain_rows ? 2 * side * f->k : c->AS_WEIGHTS ? f->weight_bytes : f->input_bytes;
     const int64_t strip_bytes = c->GROUPS * stored_steps(c) * fragment;
     const int64_t fitting = (budget - BUFFER_ALIGNMENT) / (strip_bytes + c->GROUPS * side * scale) * side;
-    const int64_t chunks = fitting >= round_up(count, side) ? 1 : ceil_div(count, max64(fitting / unit, 1) * unit);
+    const int64_t chunks = fitting >= round_up(count, unit) ? 1 : ceil_div(count, max64(fitting / unit, 1) * unit);
     conversion->chunk = min64(count, round_up(ceil_div(count, chunks), unit));
     const int64_t strips = ceil_div(conversion->chunk, side);
+    /* The last tile of the last group reads on past the positions. */
+    const int64_t overhang =
+        c->AS_WEIGHTS ? 0 : (round_up(conversion->chunk, unit) / side - strips) * stored_steps(c) * fragment;
     conversion->scale_bytes = round_up(c->GROUPS * strips * side * scale, BUFFER_ALIGNMENT);
-    conversion->chunk_bytes = conversion->scale_bytes + round_up(strips * strip_bytes, 16);
+    conversion->chunk_bytes = conversion->scale_bytes + round_up(strips * strip_bytes + overhang, 16);
 }
 
 bool lt_vk_two_pass_lay_out(const struct task *task, const struct product_needs *needs, struct two_pass *passes) {
