@@ -8,7 +8,7 @@ target_compile_definitions(lathe_suites PUBLIC _GNU_SOURCE)
 target_link_libraries(lathe_suites PUBLIC lathe PkgConfig::jansson m)
 
 add_library(lathe_command_objects OBJECT main.c options.c devices.c cases.c matrix.c results.c totals.c chain.c
-                                         ablation.c progress.c)
+                                         ablation.c progress.c tune.c)
 target_link_libraries(lathe_command_objects PUBLIC lathe_suites)
 
 add_executable(lathe_command)

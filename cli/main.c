@@ -1,6 +1,7 @@
 #include "cases.h"
 #include "devices.h"
 #include "matrix.h"
+#include "tune.h"
 
 #include <stdlib.h>
 
@@ -13,6 +14,7 @@ int main(int argc, char **argv) {
     case COMMAND_LIST: suites_print(&suites, options.format); break;
     case COMMAND_BENCH:
     case COMMAND_CHECK: fine = matrix_run(&options, &suites); break;
+    case COMMAND_TUNE: fine = tune_run(&options, &suites); break;
     }
     suites_free(&suites);
     options_free(&options);

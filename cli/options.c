@@ -28,6 +28,10 @@ enum flag_id {
     QUICK,
     WARMUP,
     RUNS,
+    REPEATS,
+    BUDGET,
+    AGAIN,
+    WISDOM,
     ABLATE,
     CHAIN,
     ALL,
@@ -40,7 +44,9 @@ enum flag_id {
 enum {
     FOR_DEVICES = 1 << COMMAND_DEVICES,
     FOR_BENCH = 1 << COMMAND_BENCH,
-    FOR_RUNS = FOR_BENCH | 1 << COMMAND_CHECK,
+    FOR_TUNE = 1 << COMMAND_TUNE,
+    FOR_SURVEYS = FOR_BENCH | 1 << COMMAND_CHECK,
+    FOR_RUNS = FOR_SURVEYS | FOR_TUNE,
     FOR_CASES = FOR_RUNS | 1 << COMMAND_LIST,
     FOR_ALL = FOR_CASES | FOR_DEVICES,
 };
@@ -60,23 +66,27 @@ static const struct flag {
     [RANDOM] = {"random", "N", FOR_CASES, "add N random problems"},
     [SEED] = {"seed", "S", FOR_CASES, "of the random problems and the test data"},
     [FAMILY] = {"family", "conv|matmul", FOR_CASES, "only such random problems"},
-    [SOLVER] = {"solver", "NAME", FOR_RUNS, "only this solver"},
-    [CONFIG] = {"config", "TEXT", FOR_RUNS, "only this configuration"},
+    [SOLVER] = {"solver", "NAME", FOR_SURVEYS, "only this solver"},
+    [CONFIG] = {"config", "TEXT", FOR_SURVEYS, "only this configuration"},
     [CANDIDATES] = {"candidates", "N", FOR_RUNS, "try at most N configurations of each solver"},
     [SCRATCH_LIMIT] = {"scratch-limit", "BYTES", FOR_RUNS, "leave out configurations that need more"},
     [EFFORT] = {"effort", "estimate|measure", FOR_RUNS, "estimate: only the planner's untuned choice"},
     [QUICK] = {"quick", NULL, FOR_RUNS, "fewer candidates and fewer timed batches"},
-    [WARMUP] = {"warmup", "N", FOR_BENCH, "batches before timing"},
-    [RUNS] = {"runs", "N", FOR_BENCH, "timed batches"},
+    [WARMUP] = {"warmup", "N", FOR_BENCH | FOR_TUNE, "batches before timing"},
+    [RUNS] = {"runs", "N", FOR_BENCH | FOR_TUNE, "timed batches"},
+    [REPEATS] = {"repeats", "N", FOR_SURVEYS, "run each configuration N more times, and compare the bits"},
+    [BUDGET] = {"budget", "SECONDS", FOR_TUNE, "tune for about this long in all"},
+    [AGAIN] = {"again", NULL, FOR_TUNE, "also tune the cases that wisdom has winners for"},
+    [WISDOM] = {"wisdom", "FOLDER", FOR_TUNE, "default: lathe in $XDG_CACHE_HOME, or in ~/.cache"},
     [ABLATE] = {"ablate", "F,...", FOR_BENCH, "run with all features, then without one more at a time"},
     [CHAIN] = {"chain", NULL, FOR_BENCH, "time each suite as one step of a model, in one submit"},
-    [ALL] = {"all", NULL, FOR_RUNS, "a row for each configuration, not only each solver's best"},
+    [ALL] = {"all", NULL, FOR_SURVEYS, "a row for each configuration, not only each solver's best"},
     [FORMAT] = {"format", "NAME", FOR_ALL, "table, markdown, csv or json"},
     [VERSION] = {"version", NULL, FOR_ALL, "print the version"},
     [HELP] = {"help", NULL, FOR_ALL, "print this"},
 };
 
-static const char *const command_names[] = {"devices", "list", "bench", "check", NULL};
+static const char *const command_names[] = {"devices", "list", "bench", "check", "tune", NULL};
 static const char *const format_names[] = {"table", "markdown", "csv", "json", NULL};
 static const char *const effort_names[] = {"estimate", "measure", NULL};
 static const char *const family_names[] = {"conv", "matmul", NULL};
@@ -87,7 +97,8 @@ static _Noreturn void print_help(void) {
     puts("usage: lathe devices [--probe]          what each device offers\n"
          "       lathe list  SUITE|PROBLEM...     the cases and their shapes\n"
          "       lathe bench SUITE|PROBLEM...     verify, then time, each solver on each device\n"
-         "       lathe check SUITE|PROBLEM...     verify every configuration, with no timing\n\n"
+         "       lathe check SUITE|PROBLEM...     verify every configuration, with no timing\n"
+         "       lathe tune  SUITE|PROBLEM...     store the winners, for programs that use the library\n\n"
          "A problem is one argument, such as 'conv c=64 k=128 in=56x56 kernel=3 pad=1' or\n"
          "'matmul m=4096 n=1 k=4096 w=q4_0'. A suite is a file of `name problem [count=N]` lines.\n");
     for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++)
@@ -153,6 +164,10 @@ static void apply(struct options *options, enum flag_id id, char *value) {
     case EFFORT: plan->effort = parse_choice("effort", value, effort_names); break;
     case WARMUP: plan->warmup = parse_number(id, value, 0, MAX_REPEATS); break;
     case RUNS: plan->runs = parse_number(id, value, 1, MAX_REPEATS); break;
+    case REPEATS: options->survey.repeats = parse_number(id, value, 0, MAX_REPEATS); break;
+    case BUDGET: options->budget = parse_number(id, value, 1, MAX_REPEATS); break;
+    case AGAIN: plan->retune = true; break;
+    case WISDOM: options->wisdom = value; break;
     case CHAIN: options->chain = true; break;
     case ALL: options->all = true; break;
     case FORMAT: options->format = parse_choice("format", value, format_names); break;

@@ -7,7 +7,7 @@
 
 #include <lathe/measure.h>
 
-enum command { COMMAND_DEVICES, COMMAND_LIST, COMMAND_BENCH, COMMAND_CHECK };
+enum command { COMMAND_DEVICES, COMMAND_LIST, COMMAND_BENCH, COMMAND_CHECK, COMMAND_TUNE };
 
 enum { MAX_FEATURES = 32 };
 
@@ -33,6 +33,8 @@ struct options {
     size_t ablate_count;
 
     struct lathe_survey_options survey;
+    const char *wisdom; /* NULL for the usual folder */
+    uint64_t budget;    /* in seconds; 0 for none */
     bool all, chain, probe;
 };
 

@@ -116,6 +116,18 @@ static void read_line(struct reader *reader, char *line) {
     suite_add(&reader->suite, name, &problem, count ? count : 1);
 }
 
+/* `text` runs up to a line feed, so it is several lines if they end in a carriage return alone. */
+static void read_lines(struct reader *reader, char *text, size_t length) {
+    const char *const end = text + length;
+    const size_t mark = strlen(BYTE_ORDER_MARK);
+    do {
+        reader->line++;
+        char *line = strsep(&text, "\r");
+        if (!text && line + strlen(line) != end) REFUSE(reader, "%s", "this is not UTF-8 text: it holds a zero byte");
+        read_line(reader, strncmp(line, BYTE_ORDER_MARK, mark) ? line : line + mark);
+    } while (text && text != end && *text != '\n');
+}
+
 static struct suite suite_named_after(const char *path) {
     const char *slash = strrchr(path, '/');
     struct suite suite = suite_empty(slash ? slash + 1 : path);
@@ -129,15 +141,10 @@ struct suite suite_read(const char *path, const char *overrides) {
     FILE *file = fopen(path, "r");
     if (!file) err(EXIT_BAD_INPUT, "%s", path);
     struct reader reader = {path, overrides, .suite = suite_named_after(path)};
-    char *line = NULL;
+    char *text = NULL;
     size_t capacity = 0;
-    for (ssize_t length; (length = getline(&line, &capacity, file)) >= 0;) {
-        reader.line++;
-        if (strlen(line) != (size_t)length) REFUSE(&reader, "%s", "this is not UTF-8 text: it holds a zero byte");
-        const size_t mark = strlen(BYTE_ORDER_MARK);
-        read_line(&reader, strncmp(line, BYTE_ORDER_MARK, mark) ? line : line + mark);
-    }
-    free(line);
+    for (ssize_t length; (length = getline(&text, &capacity, file)) >= 0;) read_lines(&reader, text, length);
+    free(text);
     if (ferror(file) || fclose(file)) err(EXIT_BAD_INPUT, "%s", path);
     if (!reader.suite.size) errx(EXIT_BAD_INPUT, "%s: there is no case in this file", path);
     return reader.suite;

@@ -9,7 +9,7 @@ target_link_libraries(test_support PUBLIC lathe_suites lathe_internal PkgConfig:
 # A program for each C file, and for each of them that is a test by itself, a test.
 file(GLOB of_the_cpu CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cpu_*.c)
 list(TRANSFORM of_the_cpu REPLACE "\\.c$" "")
-set(self_contained problem reference verifier ${of_the_cpu})
+set(self_contained problem reference verifier wisdom ${of_the_cpu})
 foreach(name ${self_contained} api range solvers decode)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE test_support)

@@ -4,7 +4,11 @@
 #include "base/status.h"
 #include "reference/reference.h"
 
-int fault_runs[FAULT_COUNT];
+#include <signal.h>
+
+int fault_runs[ALL_FAULTS];
+int64_t last_length;
+enum fault only_fault;
 
 static lathe_status copy_weights(const struct task *task, const struct packing *packing, const void *w,
                                  const float *bias, void *packed) {
@@ -23,7 +27,9 @@ static const char *offer_sound(const struct task *task, struct offers *offers) {
 }
 
 static const char *offer_faulty(const struct task *task, struct offers *offers) {
-    for (enum fault fault = NO_FAULT + 1; fault < FAULT_COUNT; fault++) offer_fault(task, offers, fault, 1);
+    if (only_fault) offer_fault(task, offers, only_fault, 1);
+    for (enum fault fault = NO_FAULT + 1; fault < FAULT_COUNT && !only_fault; fault++)
+        offer_fault(task, offers, fault, 1);
     return NULL;
 }
 
@@ -54,7 +60,12 @@ static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan
     const float *x = host_pointer(operands->x), *w = host_pointer(operands->w);
     float *y = host_pointer(operands->y), *scratch = host_pointer(operands->scratch);
     fault_runs[fault]++;
+    last_length = form->axis[WIDTH].in;
     if (fault == WRITES_NOTHING) return lt_ok();
+    if (fault == LOSES_THE_DEVICE) return FAIL(LATHE_DEVICE_LOST, "the device is lost");
+    if (fault == IS_KILLED || fault == IS_INTERRUPTED) (void)raise(fault == IS_KILLED ? SIGKILL : SIGINT);
+    if (fault == FAILS_WHEN_TIMED && fault_runs[fault] > VERIFYING_RUNS)
+        return lt_ok(); /* which makes it the fastest */
 
     const int64_t length = form->positions, count = form->filters * length;
     for (int64_t i = 0; i < count; i++) {
@@ -63,14 +74,27 @@ static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan
         y[i] = fault == FORGETS_THE_ACTIVATION ? sum : (float)lt_reference_activate(&plan->task.problem, sum);
     }
     if (fault == READS_AFTER_X) y[count - 1] += 0 * x[plan->task.shape.x_bytes / sizeof *x];
+    if (fault == FAILS_ONE_RUN_IN_TEN && fault_runs[fault] % 10 == 0) y[count / 2] += 1;
     if (fault == WRITES_AFTER_Y) y[count] = 0;
     if (fault == WRITES_BEFORE_Y) y[-1] = 0;
     scratch[fault == WRITES_AFTER_SCRATCH] = 0;
     return lt_ok();
 }
 
-static const struct solver sound = {"sound", FAMILY_DENSE, true, {"fault"}, .offer = offer_sound, .enqueue = enqueue};
-static const struct solver faulty = {"faulty",  FAMILY_DENSE,          false,
-                                     {"fault"}, .offer = offer_faulty, .enqueue = enqueue};
+static lathe_status prepare(struct lathe_plan *plan) {
+    return plan->offer.knob[0] == DOES_NOT_BUILD ? FAIL(LATHE_UNSUPPORTED, "the compiler gave up") : lt_ok();
+}
 
-const struct solver *const faulty_solvers[] = {&faulty, &sound, NULL};
+static const struct solver sound = {"sound", FAMILY_DENSE, true, {"fault"}, .offer = offer_sound, .enqueue = enqueue};
+static const struct solver faulty = {"faulty",           FAMILY_DENSE,      false, {"fault"}, .offer = offer_faulty,
+                                     .prepare = prepare, .enqueue = enqueue};
+
+void use_faulty_solvers(struct lathe_device *device) {
+    static const struct solver *const solvers[] = {&faulty, &sound, NULL};
+    /* These compute as they are enqueued, so a recording of them would hold nothing. */
+    static struct backend unrecorded;
+    unrecorded = *device->backend;
+    unrecorded.record = NULL;
+    device->backend = &unrecorded;
+    device->solvers = solvers;
+}

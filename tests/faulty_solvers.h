@@ -20,11 +20,28 @@ enum fault {
     ROUNDS_X_TO_BF16, /* within the bounds: only the RMS limit shows it */
     FORGETS_THE_ACTIVATION,
     FAULT_COUNT,
+    FAILS_ONE_RUN_IN_TEN,
+    FAILS_WHEN_TIMED,
+    DOES_NOT_BUILD,
+    LOSES_THE_DEVICE,
+    IS_KILLED,      /* as after a crash or a hang */
+    IS_INTERRUPTED, /* by Ctrl-C */
+    ALL_FAULTS,
 };
 
-extern const struct solver *const faulty_solvers[];
+/* Of a candidate in a survey that repeats nothing, for a problem with an activation. */
+enum { VERIFYING_RUNS = 5 };
+
+/* Gives a CPU device these in place of its own. */
+void use_faulty_solvers(struct lathe_device *device);
 
 /* How often each kernel has run. */
-extern int fault_runs[FAULT_COUNT];
+extern int fault_runs[ALL_FAULTS];
+
+/* The length of the input that a kernel last ran on. */
+extern int64_t last_length;
+
+/* `faulty` offers this fault alone, if it is not NO_FAULT. Those after FAULT_COUNT are offered in no other way. */
+extern enum fault only_fault;
 
 #endif

@@ -7,6 +7,7 @@ import json
 import os
 import pty
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -30,8 +31,9 @@ ON_CPU = ["--device=cpu", "--quick"]
 
 @pytest.fixture(scope="module")
 def lathe(build):
-    def run(*arguments, status=0, program="lathe"):
-        result = subprocess.run([build / program, *arguments], capture_output=True, text=True, check=False)
+    def run(*arguments, status=0, program="lathe", **variables):
+        command = [build / program, *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, check=False, env=os.environ | variables)
         assert result.returncode == status, result.stderr
         return result
 
@@ -171,6 +173,51 @@ class TestCheck:
         assert b"%  cpu  problem_1" in shown
 
 
+class TestTune:
+    @staticmethod
+    def tune(lathe, folder, *arguments, **options):
+        return rows_of(lathe("tune", *arguments, *ON_CPU, f"--wisdom={folder}", "--format=csv", **options))
+
+    def test_a_later_process_finds_the_winner_and_a_near_length_borrows_it(self, lathe, tmp_path):
+        (tuned,) = self.tune(lathe, tmp_path, CONV)
+        same, near, far = self.tune(
+            lathe, tmp_path, *(CONV.replace("40", n) for n in ("40", "48", "4000")), "--effort=estimate"
+        )
+        assert [row["origin"] for row in (tuned, same, near, far)] == ["tuned", "tuned", "borrowed", "estimated"]
+        assert float(tuned["us"]) > 0
+        assert (same["solver"], same["config"], same["us"]) == (tuned["solver"], tuned["config"], tuned["us"])
+        assert near["solver"] == tuned["solver"]
+
+    @pytest.mark.parametrize(("cache", "folder"), [("{}/cache", "cache/lathe"), ("relative", ".cache/lathe")])
+    def test_wisdom_is_readable_and_under_the_cache_folder(self, lathe, tmp_path, cache, folder):
+        lathe("tune", CONV, *ON_CPU, XDG_CACHE_HOME=cache.format(tmp_path), HOME=str(tmp_path))
+        (path,) = (tmp_path / folder).iterdir()
+        assert path.read_text().startswith("# Lathe wisdom, format 1.")
+        assert "\ntuned\tconv c=8 k=4 in=* kernel=3 pad=1 act=relu\tany\t1x40\t" in path.read_text()
+
+    def test_bench_neither_reads_nor_writes_wisdom(self, lathe, tmp_path):
+        lathe("bench", CONV, *ON_CPU, XDG_CACHE_HOME=str(tmp_path))
+        assert not list(tmp_path.iterdir())
+
+    def test_a_kernel_that_kills_is_given_up(self, lathe, tmp_path):
+        faulty = {"program": "tests/faulty_lathe", "LATHE_TEST_FAULT": "kill"}
+        for _ in range(2):
+            self.tune(lathe, tmp_path, CONV, status=-signal.SIGKILL, **faulty)
+        (row,) = self.tune(lathe, tmp_path, CONV, **faulty)
+        assert (row["solver"], row["origin"]) == ("sound", "tuned")
+        assert "twice crashed" in row["note"]
+        assert [path.suffix for path in tmp_path.iterdir()] == [".txt"]
+
+    def test_ctrl_c_condemns_nothing(self, lathe, tmp_path):
+        faulty = {"program": "tests/faulty_lathe", "LATHE_TEST_FAULT": "interrupt"}
+        for _ in range(4):
+            self.tune(lathe, tmp_path, CONV, status=-signal.SIGINT, **faulty)
+        assert all("rejected" not in path.read_text() for path in tmp_path.iterdir())
+
+    def test_a_folder_that_cannot_be_made_is_named(self, lathe):
+        assert "/dev/null/x" in lathe("tune", CONV, *ON_CPU, "--wisdom=/dev/null/x", status=1).stderr
+
+
 class TestRandomProblems:
     @staticmethod
     def problems(lathe, *flags):
@@ -201,6 +248,7 @@ class TestSuiteFiles:
         "contents",
         [
             STEP.replace("\n", "\r\n"),
+            STEP.replace("\n", "\r"),
             "\ufeff" + STEP,
             "\ufeff" + STEP.partition("\n")[2],
             STEP.replace(" ", "\t"),
@@ -208,7 +256,7 @@ class TestSuiteFiles:
             STEP.replace("\n", " \n \n\n  "),
             STEP.removesuffix("  # once\n"),
         ],
-        ids=["crlf", "bom", "bom_before_a_name", "tabs", "upper_case", "blank_lines", "no_last_newline"],
+        ids=["crlf", "cr", "bom", "bom_before_a_name", "tabs", "upper_case", "blank_lines", "no_last_newline"],
     )
     def test_an_untidy_file_reads_as_a_clean_one(self, lathe, step, tmp_path, contents):
         clean = rows_of(lathe("list", step, "--format=csv"))

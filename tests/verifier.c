@@ -2,7 +2,6 @@
 #include "faulty_solvers.h"
 #include "support.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #define SMALL "conv c=8 k=4 in=40 kernel=3 pad=1 act=relu"
@@ -11,20 +10,25 @@
 
 static int set_up(void **state) {
     set_up_device(state);
-    tested.device->solvers = faulty_solvers;
+    use_faulty_solvers(tested.device);
     return 0;
 }
 
+/* At full size, as `lathe check` does. */
 static void assert_caught(const char *text, enum fault fault, const char *reason) {
-    char config[32];
-    (void)snprintf(config, sizeof config, "fault=%d", fault);
-    struct lathe_plan_options options = lathe_plan_defaults();
-    options.solver = "faulty";
-    options.config = config;
+    struct lathe_survey_options options = lathe_survey_defaults();
+    options.plan.solver = "faulty";
+    options.repeats = fault == FAILS_ONE_RUN_IN_TEN ? LATHE_AUTOMATIC_REPEATS : 0;
     const struct lathe_problem problem = parsed(text);
-    struct lathe_plan *plan;
-    assert_fails(lathe_plan_create(tested.device, &problem, &options, &plan), LATHE_WRONG_RESULT, reason);
-    assert_null(plan);
+    struct lathe_survey *survey;
+    only_fault = fault;
+    assert_ok(lathe_survey_create(tested.device, &problem, &options, &survey));
+    only_fault = NO_FAULT;
+    const struct lathe_trial trial = *lathe_survey_trial(survey, 0);
+    lathe_survey_destroy(survey);
+    assert_int_equal(trial.verdict, LATHE_VERDICT_WRONG);
+    assert_true(!trial.chosen && trial.seconds == 0);
+    if (!strstr(trial.note, reason)) fail_msg("\"%s\" lacks \"%s\"", trial.note, reason);
 }
 
 TEST(outputs_that_were_not_written) {
@@ -58,8 +62,12 @@ TEST(lost_range_or_precision) {
 
 TEST(a_wrong_tail) { assert_caught(SMALL, FORGETS_THE_ACTIVATION, "random data"); }
 
+TEST(faults_that_come_and_go) {
+    assert_caught(SMALL, FAILS_ONE_RUN_IN_TEN, "other bits");
+    assert_caught(SMALL, FAILS_WHEN_TIMED, "while timed");
+}
+
 TEST(a_wrong_kernel_is_never_timed_or_chosen) {
-    enum { VERIFYING_RUNS = 5 };
     memset(fault_runs, 0, sizeof fault_runs);
     const struct lathe_problem problem = parsed(SMALL);
     struct lathe_survey *survey;
@@ -91,6 +99,7 @@ int main(void) {
         cmocka_unit_test(reads_of_what_is_not_an_input),
         cmocka_unit_test(lost_range_or_precision),
         cmocka_unit_test(a_wrong_tail),
+        cmocka_unit_test(faults_that_come_and_go),
         cmocka_unit_test(a_wrong_kernel_is_never_timed_or_chosen),
         cmocka_unit_test(an_untuned_plan_falls_back_to_a_right_kernel),
     };

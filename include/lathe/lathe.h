@@ -171,6 +171,19 @@ LATHE_API lathe_status lathe_device_open(const char *name, const struct lathe_de
 LATHE_API const struct lathe_device_info *lathe_device_describe(const struct lathe_device *device);
 LATHE_API void lathe_device_close(struct lathe_device *device);
 
+/* ---- Wisdom: verdicts, the winners of tuning and compiled kernels. docs/reliability.md has more ---- */
+
+/* An open device remembers these by itself. With a folder, which is made if need be, they also pass from process to
+ * process. Any number of devices and processes may share one. Call it once, before the first plan. If it fails, the
+ * device works as before. */
+LATHE_API lathe_status lathe_wisdom_attach(struct lathe_device *device, const char *folder);
+
+/* Closing the device does this too, but cannot report a failure. Without either, only compiled kernels are lost. */
+LATHE_API lathe_status lathe_wisdom_save(struct lathe_device *device);
+
+/* For a signal handler that is about to end the process: the kernels now on trial are not to blame. */
+LATHE_API void lathe_wisdom_interrupt(const struct lathe_device *device);
+
 /* ---- Streams: work runs in the order given ---- */
 
 struct lathe_stream;
@@ -211,8 +224,8 @@ struct lathe_plan;
 struct lathe_weights;
 
 enum lathe_effort {
-    LATHE_ESTIMATE, /* the best candidate by the cost model that passes verification */
-    LATHE_MEASURE,  /* verify and time the promising candidates, and take the fastest */
+    LATHE_ESTIMATE, /* what wisdom advises, or else the best by the cost model that passes verification */
+    LATHE_MEASURE,  /* unless wisdom has the winner, time the promising candidates and store the fastest */
 };
 
 #define LATHE_DEFAULT_SCRATCH_LIMIT SIZE_MAX
@@ -225,22 +238,35 @@ struct lathe_plan_options {
     const char *config;                  /* if set, only this configuration, as lathe_plan_describe gives it */
     uint32_t candidates;                 /* the most configurations of one solver that are tried */
     uint32_t warmup, runs;               /* batches before and during timing */
-    int64_t reserved[16];
+    bool retune;                         /* LATHE_MEASURE times the candidates even if wisdom has the winner */
+    double tuning_seconds; /* LATHE_MEASURE settles for its best so far after about this long; 0 for no limit */
+    int64_t reserved[14];
 };
 
 enum { LATHE_CONFIG_TEXT_SIZE = 192 };
+
+enum lathe_origin {
+    LATHE_ORIGIN_ESTIMATED, /* the cost model chose it */
+    LATHE_ORIGIN_BORROWED,  /* it won at a near size */
+    LATHE_ORIGIN_STOPPED,   /* it was the fastest when tuning ran out of time */
+    LATHE_ORIGIN_TUNED,
+};
 
 struct lathe_plan_info {
     const char *solver;
     char config[LATHE_CONFIG_TEXT_SIZE];
     size_t scratch_bytes;
     size_t packed_bytes; /* device memory that its packed weights take */
-    int64_t reserved[8];
+    enum lathe_origin origin;
+    double seconds;          /* of one run when it was tuned at this size, or 0 */
+    const char *passed_over; /* a candidate that failed on this kind of problem, and how; usually empty */
+    int64_t reserved[5];
 };
 
 LATHE_API struct lathe_plan_options lathe_plan_defaults(void);
 
-/* Chooses, compiles and verifies a kernel. `options` may be NULL. The plan never changes afterwards. */
+/* Chooses and compiles a kernel, and verifies it unless wisdom has its verdict. `options` may be NULL. The plan never
+ * changes afterwards. */
 LATHE_API lathe_status lathe_plan_create(struct lathe_device *device, const struct lathe_problem *problem,
                                          const struct lathe_plan_options *options, struct lathe_plan **plan);
 LATHE_API const struct lathe_plan_info *lathe_plan_describe(const struct lathe_plan *plan);

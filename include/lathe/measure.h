@@ -24,6 +24,9 @@ struct lathe_trial {
     int64_t reserved[8];
 };
 
+/* As a plan does: 48 where runs are short, and down to 2 where they are long. */
+#define LATHE_AUTOMATIC_REPEATS UINT32_MAX
+
 struct lathe_survey_options {
     struct lathe_plan_options plan;
     bool timed;
@@ -31,7 +34,8 @@ struct lathe_survey_options {
     /* Called on the calling thread with the fraction done. May be NULL. */
     void (*progress)(void *context, double fraction);
     void *context;
-    int64_t reserved[8];
+    uint32_t repeats; /* more runs of each candidate, which must all give the same bits */
+    int64_t reserved[7];
 };
 
 struct lathe_survey;
@@ -40,7 +44,7 @@ struct lathe_survey;
 LATHE_API struct lathe_survey_options lathe_survey_defaults(void);
 
 /* Verifies the candidates, and times those that pass. Wrong and unsupported ones are trials, not errors. Under
- * LATHE_ESTIMATE it stops at the first that passes. `options` may be NULL. */
+ * LATHE_ESTIMATE it stops at the first that passes. It neither reads nor writes wisdom. `options` may be NULL. */
 LATHE_API lathe_status lathe_survey_create(struct lathe_device *device, const struct lathe_problem *problem,
                                            const struct lathe_survey_options *options, struct lathe_survey **survey);
 

@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 #include "base/status.h"
+#include "device/wisdom.h"
 
 #include <stdlib.h>
 
@@ -19,7 +20,9 @@ const struct lathe_device_info *lathe_device_describe(const struct lathe_device 
 }
 
 void lathe_device_close(struct lathe_device *device) {
-    if (device) device->backend->close(device);
+    if (!device) return;
+    lt_wisdom_close(device);
+    device->backend->close(device);
 }
 
 lathe_status lathe_device_probe(struct lathe_device *device, struct lathe_ceilings *ceilings) {

@@ -2,6 +2,8 @@
 #ifndef LATHE_DEVICE_DEVICE_H
 #define LATHE_DEVICE_DEVICE_H
 
+#include "base/file.h"
+
 #include <lathe/measure.h>
 #include <stdatomic.h>
 
@@ -12,12 +14,25 @@ struct lathe_device {
     const struct backend *backend;
     const struct solver *const *solvers; /* ends with NULL */
     struct lathe_device_info info;
-    int64_t cache_bytes;       /* at least the largest cache: what timing must outgrow to measure memory */
-    _Atomic double best_pulse; /* the shortest time that backend->pulse has taken; 0 before the first */
+    int64_t cache_bytes;           /* at least the largest cache: what timing must outgrow to measure memory */
+    _Atomic double best_pulse;     /* the shortest time that backend->pulse has taken; 0 before the first */
+    struct wisdom *_Atomic wisdom; /* NULL until it has some */
+};
+
+/* The compiled kernels that one run of a plan launches. Zero on a back end that compiles none. */
+struct launches {
+    uint64_t fingerprint; /* of their code and constants, the same in every process */
+    size_t count;
+    struct launched {
+        uint64_t kernel;
+        int64_t workgroups; /* in the whole run */
+    } of[8];
+    double seconds; /* of the whole run, by the cost model */
 };
 
 struct lathe_stream {
     struct lathe_device *device;
+    const struct launches *launches; /* of the plan that is being enqueued, if one is */
 };
 
 /* A range of device memory. Copies and slices are free; only the one that `allocate` filled in is released. */
@@ -70,6 +85,13 @@ struct backend {
     lathe_status (*elapsed)(struct lathe_stream *recording, double *seconds);
     /* Runs and times a fixed amount of arithmetic, which shows the clock rate. */
     lathe_status (*pulse)(struct lathe_stream *stream, double *seconds);
+
+    /* Fills in plan->launches. */
+    lathe_status (*trace)(struct lathe_plan *plan);
+    /* Starts to keep compiled kernels, from those that an earlier process exported, if `stored` is not empty. */
+    lathe_status (*import_kernels)(struct lathe_device *device, struct contents stored);
+    /* Those that are kept together with those in `stored`. Empty if there is nothing to add. */
+    lathe_status (*export_kernels)(struct lathe_device *device, struct contents stored, struct contents *merged);
 };
 
 /* Fills in a buffer that lives in another struct. Releasing takes a zeroed one too, and leaves it zeroed. */

@@ -103,6 +103,7 @@ lathe_status lt_judge_open(struct judge *judge, const struct lathe_problem *prob
 void lt_judge_close(struct judge *judge) {
     free(judge->samples);
     free(judge->checksums);
+    *judge = (struct judge){0};
 }
 
 static bool wrong_at(const struct judge *judge, int64_t index, const char *what, struct lathe_trial *trial) {

@@ -3,25 +3,54 @@
 #include "base/status.h"
 #include "plan/weights.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-void lt_config_text(const struct solver *solver, const struct offer *offer, char text[LATHE_CONFIG_TEXT_SIZE]) {
+static void print_knobs(const struct solver *solver, const struct offer *offer, unsigned open,
+                        char text[LATHE_CONFIG_TEXT_SIZE]) {
     *text = '\0';
     for (int k = 0, length = 0; k < MAX_KNOBS && solver->knobs[k] && length < LATHE_CONFIG_TEXT_SIZE; k++)
-        length += snprintf(text + length, LATHE_CONFIG_TEXT_SIZE - length, "%s%s=%d", k ? " " : "", solver->knobs[k],
-                           offer->knob[k]);
+        length += snprintf(text + length, LATHE_CONFIG_TEXT_SIZE - length, open >> k & 1 ? "%s%s=*" : "%s%s=%d",
+                           k ? " " : "", solver->knobs[k], offer->knob[k]);
 }
 
-static const char *objection(const struct offers *offers, const struct offer *offer) {
+void lt_config_text(const struct solver *solver, const struct offer *offer, char text[LATHE_CONFIG_TEXT_SIZE]) {
+    print_knobs(solver, offer, 0, text);
+}
+
+/* Returns the knobs that are left open. */
+static unsigned read_knobs(const char *config, int32_t knob[MAX_KNOBS]) {
+    unsigned open = 0;
+    for (int k = 0; k < MAX_KNOBS && (config = strchr(config, '=')); k++) {
+        open |= (unsigned)(*++config == '*') << k;
+        knob[k] = (int32_t)strtol(config, NULL, 10);
+    }
+    return open;
+}
+
+void lt_config_pattern(const struct lathe_device *device, const struct solver *solver, const char *config,
+                       char pattern[LATHE_CONFIG_TEXT_SIZE]) {
+    struct offer offer = {0};
+    unsigned open = read_knobs(config, offer.knob);
+    for (int k = 0; k < MAX_KNOBS && solver->knobs[k] && !device->backend->trace; k++)
+        open |= (unsigned)(!strcmp(solver->knobs[k], "height") || !strcmp(solver->knobs[k], "width")) << k;
+    print_knobs(solver, &offer, open, pattern);
+}
+
+static const char *objection(struct offers *offers, const struct offer *offer) {
     const struct lathe_plan_options *options = offers->options;
     if (offer->scratch_bytes > offers->task->scratch_limit) return "needs more scratch than the limit allows";
     if (options->weights && !lt_packing_equal(&offer->packing, &options->weights->packing))
         return "cannot read the given weights as they are packed";
     if (!options->config) return NULL;
+    static const char absent[] = "does not have the given config for this problem";
+    offers->best_seconds = fmin(offers->best_seconds, offer->seconds);
+    for (int k = 0; k < MAX_KNOBS && offers->solver->knobs[k]; k++) /* printing each of thousands would be slow */
+        if (offer->knob[k] != offers->pinned[k] && !(offers->open >> k & 1)) return absent;
     char config[LATHE_CONFIG_TEXT_SIZE];
-    lt_config_text(offers->solver, offer, config);
-    return strcmp(config, options->config) ? "does not have the given config for this problem" : NULL;
+    print_knobs(offers->solver, offer, offers->open, config);
+    return strcmp(config, options->config) ? absent : NULL;
 }
 
 static bool make_room(struct offers *offers) {
@@ -37,12 +66,13 @@ static bool make_room(struct offers *offers) {
 void lt_offer(struct offers *offers, const struct offer *offer) {
     size_t rank = offers->count;
     while (rank > 0 && offer->seconds < offers->kept[rank - 1].seconds) rank--;
-    if (rank >= offers->options->candidates) return;
+    if (rank >= offers->options->candidates && !offers->options->config) return;
     const char *reason = objection(offers, offer);
     if (reason) {
         offers->refusal = reason;
         return;
     }
+    if (rank >= offers->options->candidates) return;
     for (size_t i = 0; i < offers->count; i++)
         if (!memcmp(offers->kept[i].knob, offer->knob, sizeof offer->knob)) return;
     if (offers->count == offers->options->candidates) offers->count--;
@@ -56,8 +86,26 @@ void lt_offer(struct offers *offers, const struct offer *offer) {
 
 lathe_status lt_offers_collect(const struct task *task, const struct solver *solver,
                                const struct lathe_plan_options *options, struct offers *offers) {
-    *offers = (struct offers){task, solver, options, .refusal = "has no configuration that fits this device"};
+    *offers = (struct offers){task, solver, options, .refusal = "has no configuration that fits this device",
+                              .best_seconds = INFINITY};
+    if (options->config) offers->open = read_knobs(options->config, offers->pinned);
     const char *refusal = solver->offer(task, offers);
     if (refusal) offers->refusal = refusal;
     return offers->out_of_memory ? lt_out_of_memory() : lt_ok();
+}
+
+lathe_status lt_offer_find(const struct task *task, const struct solver *solver, const char *config,
+                           const struct lathe_plan_options *options, struct match *match) {
+    *match = (struct match){0};
+    if (!(solver->families & task->family) || (options->config && strcmp(options->config, config) != 0) ||
+        (options->solver && strcmp(options->solver, solver->name) != 0))
+        return lt_ok();
+    struct lathe_plan_options pinned = *options;
+    pinned.config = config;
+    pinned.candidates = 1;
+    struct offers offers;
+    const lathe_status status = lt_offers_collect(task, solver, &pinned, &offers);
+    if (offers.count) *match = (struct match){true, offers.kept[0], offers.best_seconds};
+    free(offers.kept);
+    return status;
 }

@@ -12,12 +12,29 @@ struct offers {
     size_t count, capacity;
     const char *refusal; /* why there is none */
     bool out_of_memory;
+    int32_t pinned[MAX_KNOBS]; /* the knobs of options->config */
+    unsigned open;             /* those of them that may have any value */
+    double best_seconds;       /* with a config: of all that the other options allow */
 };
 
 lathe_status lt_offers_collect(const struct task *task, const struct solver *solver,
                                const struct lathe_plan_options *options, struct offers *offers);
 
+struct match {
+    bool found;
+    struct offer offer;
+    double best_seconds; /* the solver's best estimate, in any configuration */
+};
+
+/* Asks the solver for one configuration, or the best that fits a pattern. It must also suit the options. */
+lathe_status lt_offer_find(const struct task *task, const struct solver *solver, const char *config,
+                           const struct lathe_plan_options *options, struct match *match);
+
 /* "name=value name=value", for each of the solver's knobs. */
 void lt_config_text(const struct solver *solver, const struct offer *offer, char text[LATHE_CONFIG_TEXT_SIZE]);
+
+/* The same text with a * for each knob that only cuts up the input, and leaves the code that runs as it is. */
+void lt_config_pattern(const struct lathe_device *device, const struct solver *solver, const char *config,
+                       char pattern[LATHE_CONFIG_TEXT_SIZE]);
 
 #endif

@@ -24,6 +24,8 @@ static lathe_status check_options(const struct task *task, const struct lathe_pl
     if (!options->runs || options->runs > MAX_BATCHES || options->warmup > MAX_BATCHES)
         return FAIL(LATHE_BAD_ARGUMENT, "warmup=%u runs=%u: each must be at most %d, and runs at least 1",
                     options->warmup, options->runs, MAX_BATCHES);
+    if (!(options->tuning_seconds >= 0))
+        return FAIL(LATHE_BAD_ARGUMENT, "tuning_seconds=%g: must not be negative", options->tuning_seconds);
     if (!options->weights) return lt_ok();
     if (options->weights->buffer.device != task->device)
         return FAIL(LATHE_BAD_ARGUMENT, "weights are on another device than %s", task->device->info.name);
@@ -63,8 +65,10 @@ struct task lt_task_bare(const struct task *task) {
 }
 
 struct lathe_plan_info lt_plan_info(const struct solver *solver, const struct offer *offer) {
-    struct lathe_plan_info info = {
-        .solver = solver->name, .scratch_bytes = offer->scratch_bytes, .packed_bytes = offer->packing.bytes};
+    struct lathe_plan_info info = {.solver = solver->name,
+                                   .scratch_bytes = offer->scratch_bytes,
+                                   .packed_bytes = offer->packing.bytes,
+                                   .passed_over = ""};
     lt_config_text(solver, offer, info.config);
     return info;
 }
@@ -76,7 +80,8 @@ lathe_status lt_plan_build(const struct task *task, const struct solver *solver,
     *plan = NULL;
     if (!made) return lt_out_of_memory();
     *made = (struct lathe_plan){solver, *task, *offer, lt_plan_info(solver, offer), (char *)made + head};
-    const lathe_status status = solver->prepare ? solver->prepare(made) : lt_ok();
+    lathe_status status = solver->prepare ? solver->prepare(made) : lt_ok();
+    if (!status.code && task->device->backend->trace) status = task->device->backend->trace(made);
     if (status.code)
         free(made);
     else

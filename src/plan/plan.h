@@ -11,6 +11,10 @@ lathe_status lt_task(struct lathe_device *device, const struct lathe_problem *pr
 /* The same task with y=f32 act=none. */
 struct task lt_task_bare(const struct task *task);
 
+static inline bool task_is_bare(const struct task *task) {
+    return task->problem.y_type == LATHE_F32 && task->problem.activation == LATHE_NO_ACTIVATION;
+}
+
 struct lathe_plan_info lt_plan_info(const struct solver *solver, const struct offer *offer);
 
 lathe_status lt_plan_build(const struct task *task, const struct solver *solver, const struct offer *offer,

@@ -1,7 +1,8 @@
-/* The planner: gather offers, build the promising ones, verify, time, choose. A plan is the choice of a survey. */
+/* A survey: gather offers, build the promising ones, verify, time, choose. It always measures afresh. */
+#include "plan/planner.h"
+
 #include "base/arith.h"
 #include "base/status.h"
-#include "plan/candidate.h"
 #include "plan/offers.h"
 #include "plan/plan.h"
 
@@ -9,21 +10,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct lathe_survey {
-    struct task task;
-    struct candidate *candidates;
-    size_t count;
-};
-
 struct lathe_survey_options lathe_survey_defaults(void) {
     struct lathe_survey_options options = {.plan = lathe_plan_defaults(), .timed = true, .seed = 1};
     options.plan.effort = LATHE_MEASURE;
     return options;
 }
 
-static void refuse(struct candidate *candidate, const char *reason) {
-    candidate->trial.verdict = LATHE_VERDICT_UNSUPPORTED;
-    (void)snprintf(candidate->trial.note, sizeof candidate->trial.note, "%s", reason);
+struct candidate lt_candidate(const struct solver *solver, const struct offer *offer) {
+    return (struct candidate){
+        solver, *offer, {.plan = lt_plan_info(solver, offer), .estimated_seconds = offer->seconds}};
 }
 
 static lathe_status add_offers(struct lathe_survey *survey, const struct offers *offers) {
@@ -31,18 +26,14 @@ static lathe_status add_offers(struct lathe_survey *survey, const struct offers 
     struct candidate *all = realloc(survey->candidates, (survey->count + added) * sizeof *all);
     if (!all) return lt_out_of_memory();
     survey->candidates = all;
-    for (size_t i = 0; i < offers->count; i++) {
-        const struct offer *offer = &offers->kept[i];
-        all[survey->count++] = (struct candidate){
-            offers->solver, *offer, {.plan = lt_plan_info(offers->solver, offer), .estimated_seconds = offer->seconds}};
-    }
+    for (size_t i = 0; i < offers->count; i++) all[survey->count++] = lt_candidate(offers->solver, &offers->kept[i]);
     if (offers->count) return lt_ok();
     all[survey->count] = (struct candidate){offers->solver, .trial.plan.solver = offers->solver->name};
-    refuse(&all[survey->count++], offers->refusal);
+    candidate_refuse(&all[survey->count++], offers->refusal);
     return lt_ok();
 }
 
-static lathe_status gather(struct lathe_survey *survey, const struct lathe_plan_options *options) {
+lathe_status lt_survey_gather(struct lathe_survey *survey, const struct lathe_plan_options *options) {
     const struct task *task = &survey->task;
     bool named_one_exists = !options->solver;
     for (const struct solver *const *solver = task->device->solvers; *solver; solver++) {
@@ -60,8 +51,7 @@ static lathe_status gather(struct lathe_survey *survey, const struct lathe_plan_
                                    task->device->info.name);
 }
 
-/* Among the candidates that are ok, or only those of one solver. NULL if there is none. */
-static struct candidate *best_of(const struct lathe_survey *survey, const struct solver *solver, bool by_measurement) {
+struct candidate *lt_survey_best(const struct lathe_survey *survey, const struct solver *solver, bool by_measurement) {
     struct candidate *best = NULL;
     for (struct candidate *c = survey->candidates; c < survey->candidates + survey->count; c++) {
         if (!candidate_is_ok(c) || (solver && c->solver != solver)) continue;
@@ -71,9 +61,8 @@ static struct candidate *best_of(const struct lathe_survey *survey, const struct
     return best;
 }
 
-/* Compiling is what tuning costs. A solver that is far behind keeps two configurations, enough for a fair row. */
-static void drop_hopeless(struct lathe_survey *survey) {
-    const struct candidate *best = best_of(survey, NULL, false);
+void lt_survey_drop_hopeless(struct lathe_survey *survey) {
+    const struct candidate *best = lt_survey_best(survey, NULL, false);
     const double limit = best ? 3 * best->offer.seconds : 0;
     size_t kept = 0;
     for (size_t i = 0; i < survey->count; i++) {
@@ -84,13 +73,13 @@ static void drop_hopeless(struct lathe_survey *survey) {
     survey->count = kept;
 }
 
-static lathe_status build_one(const struct task *task, struct candidate *candidate) {
-    const struct task bare = lt_task_bare(task);
-    lathe_status status = lt_plan_build(task, candidate->solver, &candidate->offer, &candidate->plan);
-    if (!status.code && (task->problem.y_type != LATHE_F32 || task->problem.activation != LATHE_NO_ACTIVATION))
-        status = lt_plan_build(&bare, candidate->solver, &candidate->offer, &candidate->bare);
+lathe_status lt_candidate_build(const struct task *task, struct candidate *candidate, bool bare) {
+    struct lathe_plan **plan = bare ? &candidate->bare : &candidate->plan;
+    if (*plan || !candidate_is_ok(candidate) || (bare && task_is_bare(task))) return lt_ok();
+    const struct task variant = bare ? lt_task_bare(task) : *task;
+    const lathe_status status = lt_plan_build(&variant, candidate->solver, &candidate->offer, plan);
     if (status.code != LATHE_UNSUPPORTED) return status;
-    refuse(candidate, status.message); /* a pipeline that the driver will not build costs only this candidate */
+    candidate_refuse(candidate, status.message); /* a pipeline that the driver will not build costs only this one */
     return lt_ok();
 }
 
@@ -98,7 +87,8 @@ static lathe_status build(const struct task *task, struct candidate *candidates,
     lathe_status failure = lt_ok();
 #pragma omp parallel for schedule(dynamic) if (count > 1)
     for (size_t i = 0; i < count; i++) {
-        const lathe_status status = candidate_is_ok(&candidates[i]) ? build_one(task, &candidates[i]) : lt_ok();
+        lathe_status status = lt_candidate_build(task, &candidates[i], false);
+        if (!status.code) status = lt_candidate_build(task, &candidates[i], true);
         if (!status.code) continue;
 #pragma omp critical /* unnamed: the lock of a named one would be exported */
         failure = status;
@@ -106,8 +96,8 @@ static lathe_status build(const struct task *task, struct candidate *candidates,
     return failure;
 }
 
-static lathe_status examine(const struct task *task, struct candidate *candidates, size_t count,
-                            const struct lathe_survey_options *options) {
+lathe_status lt_examine(const struct task *task, struct candidate *candidates, size_t count,
+                        const struct lathe_survey_options *options) {
     TRY(build(task, candidates, count));
     int64_t scratch_bytes = 0, packed_bytes = 0, built = 0;
     for (const struct candidate *c = candidates; c < candidates + count; c++) {
@@ -129,7 +119,8 @@ static lathe_status examine(const struct task *task, struct candidate *candidate
 /* Goes down the ranking until one passes, and forgets those that it never reached. */
 static lathe_status examine_until_one_passes(struct lathe_survey *survey, const struct lathe_survey_options *options) {
     struct candidate *next;
-    while ((next = best_of(survey, NULL, false)) && !next->plan) TRY(examine(&survey->task, next, 1, options));
+    while ((next = lt_survey_best(survey, NULL, false)) && !next->plan)
+        TRY(lt_examine(&survey->task, next, 1, options));
     size_t kept = 0;
     for (size_t i = 0; i < survey->count; i++)
         if (survey->candidates[i].plan || !candidate_is_ok(&survey->candidates[i]))
@@ -139,22 +130,22 @@ static lathe_status examine_until_one_passes(struct lathe_survey *survey, const 
 }
 
 static void choose(struct lathe_survey *survey, bool timed) {
-    struct candidate *best = best_of(survey, NULL, timed), *baseline = NULL;
+    struct candidate *best = lt_survey_best(survey, NULL, timed), *baseline = NULL;
     if (!best) return;
     best->trial.chosen = true;
-    best_of(survey, NULL, false)->trial.estimated = true;
+    lt_survey_best(survey, NULL, false)->trial.estimated = true;
     for (size_t i = 0; i < survey->count && !baseline; i++)
-        if (survey->candidates[i].solver->plain) baseline = best_of(survey, survey->candidates[i].solver, timed);
+        if (survey->candidates[i].solver->plain) baseline = lt_survey_best(survey, survey->candidates[i].solver, timed);
     if (baseline) baseline->trial.baseline = true;
 }
 
 static lathe_status conduct(struct lathe_survey *survey, const struct lathe_survey_options *options) {
-    TRY(gather(survey, &options->plan));
+    TRY(lt_survey_gather(survey, &options->plan));
     if (options->plan.effort == LATHE_ESTIMATE) {
         TRY(examine_until_one_passes(survey, options));
     } else {
-        if (options->timed && options->plan.candidates != UINT32_MAX) drop_hopeless(survey);
-        TRY(examine(&survey->task, survey->candidates, survey->count, options));
+        if (options->timed && options->plan.candidates != UINT32_MAX) lt_survey_drop_hopeless(survey);
+        TRY(lt_examine(&survey->task, survey->candidates, survey->count, options));
     }
     choose(survey, options->timed);
     return lt_ok();
@@ -188,45 +179,30 @@ const struct lathe_plan *lathe_survey_plan(const struct lathe_survey *survey, si
                : NULL;
 }
 
-void lathe_survey_destroy(struct lathe_survey *survey) {
-    if (!survey) return;
-    for (size_t i = 0; i < survey->count; i++) {
-        lathe_plan_destroy(survey->candidates[i].plan);
-        lathe_plan_destroy(survey->candidates[i].bare);
-    }
+void lt_candidate_release(struct candidate *candidate) {
+    lathe_plan_destroy(candidate->plan);
+    lathe_plan_destroy(candidate->bare);
+    candidate->plan = candidate->bare = NULL;
+}
+
+void lt_survey_clear(struct lathe_survey *survey) {
+    for (size_t i = 0; i < survey->count; i++) lt_candidate_release(&survey->candidates[i]);
     free(survey->candidates);
+}
+
+void lathe_survey_destroy(struct lathe_survey *survey) {
+    if (survey) lt_survey_clear(survey);
     free(survey);
 }
 
-/* Takes the chosen plan out of the survey, or says why there is none. */
-static lathe_status take_choice(struct lathe_survey *survey, struct lathe_plan **plan) {
+lathe_status lt_survey_failure(const struct lathe_survey *survey) {
     const struct lathe_trial *reason = NULL;
-    for (struct candidate *c = survey->candidates; c < survey->candidates + survey->count; c++) {
-        if (c->trial.chosen) {
-            *plan = c->plan;
-            c->plan = NULL;
-            return lt_ok();
-        }
+    for (const struct candidate *c = survey->candidates; c < survey->candidates + survey->count; c++)
         if (!reason || c->trial.verdict == LATHE_VERDICT_WRONG) reason = &c->trial;
-    }
     const char *device = survey->task.device->info.name;
     if (!reason)
         return FAIL(LATHE_UNSUPPORTED, "%s has no solver for the family %s", device, survey->task.shape.family);
     if (reason->verdict == LATHE_VERDICT_WRONG)
         return FAIL(LATHE_WRONG_RESULT, "no solver is right on %s; %s: %s", device, reason->plan.solver, reason->note);
     return FAIL(LATHE_UNSUPPORTED, "no solver can run this on %s; %s: %s", device, reason->plan.solver, reason->note);
-}
-
-lathe_status lathe_plan_create(struct lathe_device *device, const struct lathe_problem *problem,
-                               const struct lathe_plan_options *options, struct lathe_plan **plan) {
-    REQUIRE(plan);
-    *plan = NULL;
-    struct lathe_survey_options survey_options = lathe_survey_defaults();
-    survey_options.plan = options ? *options : lathe_plan_defaults();
-    survey_options.timed = survey_options.plan.effort == LATHE_MEASURE;
-    struct lathe_survey *survey;
-    TRY(lathe_survey_create(device, problem, &survey_options, &survey));
-    const lathe_status status = take_choice(survey, plan);
-    lathe_survey_destroy(survey);
-    return status;
 }

@@ -44,6 +44,7 @@ lathe_status lt_rig_open(struct rig *rig, const struct task *task, size_t scratc
 
 void lt_rig_close(struct rig *rig) {
     lathe_stream_destroy(rig->stream);
+    lt_judge_close(&rig->judge);
     struct guarded *all[] = {&rig->x, &rig->w, &rig->bias, &rig->residual, &rig->y, &rig->scratch, &rig->packed};
     for (size_t i = 0; i < COUNT_OF(all); i++) guarded_close(all[i]);
 }
@@ -52,6 +53,7 @@ lathe_status lt_rig_load(struct rig *rig, const struct task *task, enum pattern 
                          bool misaligned) {
     const struct lathe_problem *problem = &task->problem;
     const struct reference reference = lt_reference(problem);
+    lt_judge_close(&rig->judge);
     const struct {
         struct guarded *tensor;
         size_t size, element;
@@ -121,24 +123,34 @@ static lathe_status scratch_guards_hold(struct rig *rig, size_t used, bool *hold
     return lt_ok();
 }
 
-lathe_status lt_rig_run(struct rig *rig, const struct lathe_plan *plan, const void **y, const char **overrun) {
+lathe_status lt_rig_poison(struct rig *rig, const struct lathe_plan *plan) {
     const struct backend *backend = plan->task.device->backend;
-    const size_t scratch_bytes = plan->info.scratch_bytes;
     const struct lathe_buffer scratch =
-        buffer_slice(&rig->scratch.whole, 0, round_up((int64_t)scratch_bytes, GUARD) + (int64_t)2 * GUARD);
-    struct operands operands;
-    TRY(lt_rig_bind(rig, plan, &operands));
+        buffer_slice(&rig->scratch.whole, 0, round_up((int64_t)plan->info.scratch_bytes, GUARD) + (int64_t)2 * GUARD);
     TRY(backend->poison(rig->stream, &rig->y.whole));
-    TRY(backend->poison(rig->stream, &scratch));
-    stream_barrier(rig->stream);
-    TRY(plan->solver->enqueue(rig->stream, plan, &operands));
-    if (is_own_copy(&rig->y)) TRY(backend->read(rig->stream, &rig->y.whole, rig->y.host));
+    return backend->poison(rig->stream, &scratch);
+}
 
+lathe_status lt_rig_fetch(struct rig *rig, const struct lathe_plan *plan, const void **y, const char **overrun) {
+    if (is_own_copy(&rig->y)) TRY(plan->task.device->backend->read(rig->stream, &rig->y.whole, rig->y.host));
     const size_t end = rig->y.start + rig->y.size;
     const bool y_holds = is_poison(rig->y.host, rig->y.start) && is_poison(rig->y.host + end, rig->y.whole.size - end);
     bool scratch_holds;
-    TRY(scratch_guards_hold(rig, scratch_bytes, &scratch_holds));
+    TRY(scratch_guards_hold(rig, plan->info.scratch_bytes, &scratch_holds));
     *overrun = !y_holds ? "y" : !scratch_holds ? "scratch" : NULL;
     *y = rig->y.host + rig->y.start;
     return lt_ok();
+}
+
+lathe_status lt_rig_start(struct rig *rig, const struct lathe_plan *plan) {
+    struct operands operands;
+    TRY(lt_rig_bind(rig, plan, &operands));
+    TRY(lt_rig_poison(rig, plan));
+    stream_barrier(rig->stream);
+    return plan_enqueue(rig->stream, plan, &operands);
+}
+
+lathe_status lt_rig_run(struct rig *rig, const struct lathe_plan *plan, const void **y, const char **overrun) {
+    TRY(lt_rig_start(rig, plan));
+    return lt_rig_fetch(rig, plan, y, overrun);
 }

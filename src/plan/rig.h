@@ -3,8 +3,8 @@
 #ifndef LATHE_PLAN_RIG_H
 #define LATHE_PLAN_RIG_H
 
+#include "plan/judge.h"
 #include "plan/solver.h"
-#include "reference/patterns.h"
 
 struct guarded {
     struct lathe_buffer whole;
@@ -17,6 +17,7 @@ struct rig {
     struct guarded x, w, bias, residual, y, scratch, packed;
     struct inputs inputs; /* on the host */
     const struct lathe_plan *packed_for;
+    struct judge judge; /* of the inputs, once lt_verify has opened it */
 };
 
 /* With room for the task with y=f32 too. Close it even if this fails. */
@@ -33,5 +34,10 @@ lathe_status lt_rig_bind(struct rig *rig, const struct lathe_plan *plan, struct 
 /* Runs a plan on poisoned y and scratch. Gives y on the host, and the name of a tensor whose guard it wrote, or NULL.
  */
 lathe_status lt_rig_run(struct rig *rig, const struct lathe_plan *plan, const void **y, const char **overrun);
+
+/* Its parts. Starting poisons and enqueues. */
+lathe_status lt_rig_start(struct rig *rig, const struct lathe_plan *plan);
+lathe_status lt_rig_poison(struct rig *rig, const struct lathe_plan *plan);
+lathe_status lt_rig_fetch(struct rig *rig, const struct lathe_plan *plan, const void **y, const char **overrun);
 
 #endif

@@ -109,5 +109,5 @@ lathe_status lathe_run(struct lathe_stream *stream, const struct lathe_plan *pla
     struct bound_step step;
     TRY(lt_bind(stream->device, plan, args, &step));
     stream_barrier(stream);
-    return plan->solver->enqueue(stream, plan, &step.operands);
+    return plan_enqueue(stream, plan, &step.operands);
 }

@@ -20,7 +20,7 @@ static lathe_status enqueue_steps(struct lathe_stream *stream, const struct lath
                 stream_barrier(stream);
                 since_barrier = i;
             }
-        TRY(step->plan->solver->enqueue(stream, step->plan, &step->operands));
+        TRY(plan_enqueue(stream, step->plan, &step->operands));
     }
     return lt_ok();
 }

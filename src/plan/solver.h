@@ -49,6 +49,8 @@ struct lathe_plan {
     struct offer offer;
     struct lathe_plan_info info;
     void *state; /* solver->state_bytes, zeroed, for `prepare` to fill; it must own nothing */
+    struct launches launches;
+    char passed_over[512];
 };
 
 /* Device addresses, validated; 0 for what the problem lacks. `w` is the packed weights, or with packed=0 the caller's
@@ -62,6 +64,8 @@ struct solver {
     const char *name;
     unsigned families; /* enum family: for other problems it is not even listed */
     bool plain;        /* speed-ups are over the first such solver in the table that runs the problem */
+    /* On a back end that compiles nothing, `height` and `width` must only cut the input into pieces: a verdict holds
+     * for all their values, since these follow the input's length. */
     const char *knobs[MAX_KNOBS];
     size_t state_bytes;
 
@@ -73,5 +77,14 @@ struct solver {
     lathe_status (*enqueue)(struct lathe_stream *stream, const struct lathe_plan *plan,
                             const struct operands *operands);
 };
+
+/* Tells the stream what the run will cost, so that it can cut a long one short of a driver's watchdog. */
+static inline lathe_status plan_enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
+                                        const struct operands *operands) {
+    stream->launches = &plan->launches;
+    const lathe_status status = plan->solver->enqueue(stream, plan, operands);
+    stream->launches = NULL;
+    return status;
+}
 
 #endif

@@ -108,6 +108,26 @@ static lathe_status run_round(void *context, int64_t round) {
     return lt_ok();
 }
 
+/* Runs that follow each other closely, on a device at full clock, can go wrong where single ones did not. */
+static lathe_status judge_the_fastest(const struct contest *contest) {
+    for (;;) {
+        const struct entrant *fastest = NULL;
+        for (const struct entrant *e = contest->entrants; e < contest->entrants + contest->count; e++)
+            if (candidate_is_ok(e->candidate) &&
+                (!fastest || e->candidate->trial.seconds < fastest->candidate->trial.seconds))
+                fastest = e;
+        if (!fastest) return lt_ok();
+        struct candidate *candidate = fastest->candidate;
+        TRY(lt_rig_poison(contest->rig, candidate->plan));
+        TRY(lathe_sequence_run(contest->rig->stream, fastest->batch));
+        TRY(lt_judge_output(contest->rig, candidate->plan, candidate));
+        if (candidate_is_ok(candidate)) return lt_ok();
+        const struct lathe_trial trial = candidate->trial;
+        (void)snprintf(candidate->trial.note, sizeof trial.note, "while timed: %s", trial.note);
+        candidate->trial.seconds = 0;
+    }
+}
+
 static lathe_status hold_contest(struct contest *contest) {
     const struct lathe_plan_options *options = &contest->progress->options->plan;
     struct entrant *const end = contest->entrants + contest->count;
@@ -124,7 +144,7 @@ static lathe_status hold_contest(struct contest *contest) {
         trial->seconds = lt_median(entrant->samples, entrant->sample_count);
         if (!steady) (void)snprintf(trial->note, sizeof trial->note, "the device's clock was below its peak");
     }
-    return lt_ok();
+    return contest->rig->judge.samples ? judge_the_fastest(contest) : lt_ok();
 }
 
 lathe_status lt_time(struct rig *rig, const struct task *task, struct candidate *candidates, size_t count,

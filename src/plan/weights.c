@@ -1,6 +1,7 @@
 #include "plan/weights.h"
 
 #include "base/arith.h"
+#include "base/hash.h"
 #include "base/number.h"
 #include "base/status.h"
 
@@ -8,6 +9,10 @@
 
 bool lt_packing_equal(const struct packing *a, const struct packing *b) {
     return a->pack == b->pack && a->bytes == b->bytes && !memcmp(a->parameter, b->parameter, sizeof a->parameter);
+}
+
+uint64_t lt_weights_layout_hash(const struct lathe_weights *weights) {
+    return lt_hash(weights->packing.bytes, weights->packing.parameter, sizeof weights->packing.parameter);
 }
 
 lathe_status lt_pack_into(struct lathe_stream *stream, const struct lathe_plan *plan, const void *w, const float *bias,

@@ -11,6 +11,9 @@ struct lathe_weights {
 
 bool lt_packing_equal(const struct packing *a, const struct packing *b);
 
+/* Equal for equal packings, in any process. */
+uint64_t lt_weights_layout_hash(const struct lathe_weights *weights);
+
 /* Packs for the plan into the start of `to`. */
 lathe_status lt_pack_into(struct lathe_stream *stream, const struct lathe_plan *plan, const void *w, const float *bias,
                           const struct lathe_buffer *to);

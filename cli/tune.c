@@ -1,0 +1,139 @@
+#include "tune.h"
+
+#include "devices.h"
+#include "fatal.h"
+#include "progress.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <time.h>
+
+static const struct column columns[] = {
+    {"suite"},
+    {"case", "case"},
+    {"problem", "problem", STYLE_LONG_TEXT, .detail = true},
+    {"device"},
+    {"solver", "solver"},
+    {"config", "config", STYLE_LONG_TEXT},
+    {"origin", "origin"},
+    {"us", "us", STYLE_FIXED, 2},
+    {"ready_ms", "ready in ms", STYLE_FIXED, 2},
+    {"note", "note", STYLE_LONG_TEXT},
+    {NULL},
+};
+
+struct tuning {
+    const struct options *options;
+    struct sheet sheet;
+    struct progress progress;
+    struct timespec start;
+    bool fine;
+};
+
+static const struct lathe_device *_Atomic device_in_use;
+
+/* Installed for one use, so the signal then ends the process as it would have. */
+static void on_interrupt(int number) {
+    lathe_wisdom_interrupt(device_in_use);
+    (void)raise(number);
+}
+
+static double seconds_spent(const struct tuning *tuning) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)(now.tv_sec - tuning->start.tv_sec) + 1e-9 * (double)(now.tv_nsec - tuning->start.tv_nsec);
+}
+
+static char *wisdom_folder(const struct options *options) {
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    char *folder;
+    int length;
+    if (options->wisdom)
+        length = asprintf(&folder, "%s", options->wisdom);
+    else if (cache && *cache == '/') /* the specification says to ignore any other */
+        length = asprintf(&folder, "%s/lathe", cache);
+    else if (home && *home)
+        length = asprintf(&folder, "%s/.cache/lathe", home);
+    else
+        errx(EXIT_BAD_INPUT, "neither XDG_CACHE_HOME nor HOME is set: give --wisdom FOLDER");
+    return allocated(length < 0 ? NULL : folder);
+}
+
+/* Each case gets an equal share of the time that is left. Once there is none, cases are only verified. */
+static struct lathe_plan_options options_for_next(const struct tuning *tuning) {
+    struct lathe_plan_options options = tuning->options->survey.plan;
+    if (tuning->options->budget == 0) return options;
+    const double left = (double)tuning->options->budget - seconds_spent(tuning);
+    if (left > 0)
+        options.tuning_seconds = left / (double)(tuning->progress.total - tuning->progress.done);
+    else
+        options.effort = LATHE_ESTIMATE;
+    return options;
+}
+
+static void tune_case(struct tuning *tuning, struct lathe_device *device, const struct suite *suite,
+                      const struct suite_case *item) {
+    static const char *const origins[] = {"estimated", "borrowed", "stopped", "tuned"};
+    const struct lathe_plan_options options = options_for_next(tuning);
+    tuning->progress.activity = item->name;
+    progress_draw(&tuning->progress, 0);
+    struct lathe_plan *plan;
+    const double start = seconds_spent(tuning);
+    const lathe_status status = lathe_plan_create(device, &item->problem, &options, &plan);
+    json_t *row = row_new();
+    row_real(row, "ready_ms", (seconds_spent(tuning) - start) * 1e3);
+    progress_erase();
+    tuning->progress.done++;
+    if (status.code == LATHE_DEVICE_LOST) must(status);
+
+    row_text(row, "suite", "%s", suite->name);
+    row_case(row, item);
+    row_text(row, "device", "%s", tuning->progress.device);
+    const struct lathe_plan_info *info = lathe_plan_describe(plan);
+    row_text(row, "note", "%s", info ? info->passed_over : status.message);
+    if (info) {
+        row_text(row, "solver", "%s", info->solver);
+        row_text(row, "config", "%s", info->config);
+        row_text(row, "origin", "%s", origins[info->origin]);
+        if (info->seconds > 0) row_real(row, "us", info->seconds * 1e6);
+    } else {
+        warnx("%s failed on %s: %s", item->name, tuning->progress.device, status.message);
+        tuning->fine = false;
+    }
+    sheet_add(&tuning->sheet, row);
+    lathe_plan_destroy(plan);
+}
+
+static void tune_device(struct tuning *tuning, struct lathe_device *device, const struct suites *suites,
+                        const char *folder) {
+    must(lathe_wisdom_attach(device, folder));
+    device_in_use = device;
+    const struct lathe_device_info *info = lathe_device_describe(device);
+    tuning->progress.device = info->name;
+    for (const struct suite *suite = suites->suite; suite < suites->suite + suites->count; suite++) {
+        for (size_t i = 0; i < suite->size; i++) tune_case(tuning, device, suite, &suite->cases[i]);
+        char heading[1024];
+        (void)snprintf(heading, sizeof heading, "%s on %s (%s)", suite->name, info->name, info->description);
+        sheet_end_section(&tuning->sheet, heading);
+    }
+    device_in_use = NULL;
+    const lathe_status saved = lathe_wisdom_save(device);
+    if (saved.code == LATHE_OK) return;
+    warnx("%s: %s", folder, saved.message);
+    tuning->fine = false;
+}
+
+bool tune_run(const struct options *options, const struct suites *suites) {
+    char *folder = wisdom_folder(options);
+    struct devices devices = devices_open(options);
+    struct tuning tuning = {options, sheet_open(options->format, columns), .fine = true};
+    for (size_t i = 0; i < suites->count; i++) tuning.progress.total += suites->suite[i].size * devices.count;
+    clock_gettime(CLOCK_MONOTONIC, &tuning.start);
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND}, NULL);
+    for (size_t i = 0; i < devices.count; i++) tune_device(&tuning, devices.device[i], suites, folder);
+    sheet_close(&tuning.sheet);
+    devices_close(&devices);
+    if (tuning.fine) warnx("wisdom is in %s", folder);
+    free(folder);
+    return tuning.fine;
+}

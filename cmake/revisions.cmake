@@ -1,0 +1,17 @@
+# A script: writes OUTPUT, a header with a hash for each of BACKENDS. It covers the back end's sources, those that all
+# back ends share, and TOOLS. Wisdom is keyed by it, so no change to a kernel can keep an old verdict.
+string(REPLACE "," ";" BACKENDS "${BACKENDS}")
+foreach(backend ${BACKENDS})
+  set(hashes "${TOOLS}")
+  foreach(folder base problem reference device plan ${backend})
+    file(GLOB_RECURSE paths ${SOURCES}/${folder}/*)
+    foreach(path ${paths})
+      file(SHA256 ${path} hash)
+      string(APPEND hashes ${hash})
+    endforeach()
+  endforeach()
+  string(SHA256 hash "${hashes}")
+  string(SUBSTRING ${hash} 0 16 hash)
+  string(APPEND entries " {\"${backend}\", \"${hash}\"},")
+endforeach()
+file(WRITE ${OUTPUT} "#define REVISIONS${entries}\n")

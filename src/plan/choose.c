@@ -1,0 +1,131 @@
+/* Making a plan. The first of these that passes is taken: what this device chose for the same call before; the winner
+ * of tuning, at this size or a near one; the cost model's choice at a near size; and the cost model's ranking. */
+#include "base/hash.h"
+#include "base/status.h"
+#include "plan/offers.h"
+#include "plan/plan.h"
+#include "plan/planner.h"
+#include "plan/proof.h"
+#include "plan/tune.h"
+#include "plan/weights.h"
+
+#include <string.h>
+
+/* How far sizes may differ for one to borrow the other's choice. Further off, the cost model knows better. */
+static const double TUNED_REACH = 4, ESTIMATED_REACH = 1.5;
+/* What a kernel that is compiled and verified already may lose, by the cost model, to one that is not. */
+static const double WORTH_REUSING = 1.2;
+
+/* Asking the solvers is the slow part of a warm plan, so their answer is kept. */
+struct choice {
+    const struct solver *solver;
+    struct offer offer;
+    enum lathe_origin origin;
+    double seconds;
+};
+
+static uint64_t memo_key(const struct subject *subject) {
+    const char *const parts[] = {subject->kind, subject->size, subject->limits};
+    const struct lathe_plan_options *options = subject->options;
+    const uint64_t rest[] = {options->effort, (uintptr_t)(options->weights ? options->weights->packing.pack : NULL)};
+    uint64_t key = lt_hash(0, rest, sizeof rest);
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) key = lt_hash(key, parts[i], strlen(parts[i]));
+    return key;
+}
+
+/* Hands over the candidate's plan if it is right. */
+static lathe_status take_if_right(const struct subject *subject, struct candidate *candidate,
+                                  struct lathe_plan **plan) {
+    const lathe_status status = lt_prove(subject, candidate);
+    if (!status.code && candidate_is_ok(candidate)) {
+        *plan = candidate->plan;
+        candidate->plan = NULL;
+    }
+    lt_candidate_release(candidate);
+    return status;
+}
+
+static lathe_status follow(const struct subject *subject, bool tuned, bool unlimited, struct lathe_plan **plan) {
+    const struct advice advice = lt_lore_advice(subject, tuned, unlimited);
+    if (advice.ratio > (tuned ? TUNED_REACH : ESTIMATED_REACH)) return lt_ok();
+    struct match match;
+    TRY(lt_offer_find(subject->task, advice.solver, advice.config, subject->options, &match));
+    const bool borrowed = advice.ratio > 1;
+    if (!match.found && borrowed) {
+        char pattern[LATHE_CONFIG_TEXT_SIZE];
+        lt_config_pattern(subject->task->device, advice.solver, advice.config, pattern);
+        if (strcmp(pattern, advice.config) != 0)
+            TRY(lt_offer_find(subject->task, advice.solver, pattern, subject->options, &match));
+    }
+    if (!match.found || (!tuned && borrowed && match.offer.seconds > WORTH_REUSING * match.best_seconds))
+        return lt_ok();
+    struct candidate candidate = lt_candidate(advice.solver, &match.offer);
+    TRY(take_if_right(subject, &candidate, plan));
+    if (!*plan || !tuned) return lt_ok();
+    (*plan)->info.origin = borrowed          ? LATHE_ORIGIN_BORROWED
+                           : advice.finished ? LATHE_ORIGIN_TUNED
+                                             : LATHE_ORIGIN_STOPPED;
+    (*plan)->info.seconds = borrowed ? 0 : advice.seconds;
+    return lt_ok();
+}
+
+static lathe_status go_down_ranking(const struct subject *subject, struct lathe_survey *survey,
+                                    struct lathe_plan **plan) {
+    TRY(lt_survey_gather(survey, subject->options));
+    for (struct candidate *next; (next = lt_survey_best(survey, NULL, false));) {
+        TRY(take_if_right(subject, next, plan));
+        if (!*plan) continue;
+        lt_lore_advise(subject, false, next, true);
+        return lt_ok();
+    }
+    return lt_survey_failure(survey);
+}
+
+static lathe_status choose(const struct subject *subject, struct lathe_plan **plan) {
+    if (subject->options->effort == LATHE_MEASURE) {
+        const struct advice known = lt_lore_advice(subject, true, false);
+        if (subject->options->retune || known.ratio > 1 || !known.finished) TRY(lt_tune(subject));
+    }
+    TRY(follow(subject, true, false, plan));
+    if (!*plan && subject->limited) TRY(follow(subject, true, true, plan));
+    if (!*plan) TRY(follow(subject, false, false, plan));
+    if (*plan) return lt_ok();
+    struct lathe_survey survey = {*subject->task};
+    const lathe_status status = go_down_ranking(subject, &survey, plan);
+    lt_survey_clear(&survey);
+    return status;
+}
+
+static lathe_status recall_or_choose(const struct subject *subject, struct lathe_plan **plan) {
+    struct lathe_device *device = subject->task->device;
+    const uint64_t key = memo_key(subject);
+    struct choice choice;
+    if (!subject->options->retune && lt_memo_get(device, key, &choice, sizeof choice)) {
+        TRY(lt_plan_build(subject->task, choice.solver, &choice.offer, plan));
+        (*plan)->info.origin = choice.origin;
+        (*plan)->info.seconds = choice.seconds;
+        return lt_ok();
+    }
+    TRY(choose(subject, plan));
+    choice = (struct choice){(*plan)->solver, (*plan)->offer, (*plan)->info.origin, (*plan)->info.seconds};
+    const bool may_improve = subject->options->effort == LATHE_MEASURE && choice.origin != LATHE_ORIGIN_TUNED;
+    if (!may_improve) lt_memo_put(device, key, &choice, sizeof choice);
+    return lt_ok();
+}
+
+lathe_status lathe_plan_create(struct lathe_device *device, const struct lathe_problem *problem,
+                               const struct lathe_plan_options *options, struct lathe_plan **plan) {
+    REQUIRE(plan);
+    *plan = NULL;
+    REQUIRE(device);
+    REQUIRE(problem);
+    const struct lathe_plan_options chosen = options ? *options : lathe_plan_defaults();
+    struct task task;
+    struct subject subject;
+    TRY(lt_task(device, problem, &chosen, &task));
+    TRY(lt_subject(&task, &chosen, &subject));
+    TRY(recall_or_choose(&subject, plan));
+    lt_lore_passed_over(&subject, (*plan)->passed_over, sizeof(*plan)->passed_over);
+    (*plan)->info.passed_over = (*plan)->passed_over;
+    return lt_ok();
+}

@@ -1,0 +1,202 @@
+#include "plan/lore.h"
+
+#include "base/arith.h"
+#include "base/status.h"
+#include "plan/offers.h"
+#include "plan/weights.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NO_LIMITS "any"
+#define WRONG "wrong: "
+#define UNUSABLE "unusable: "
+
+/* One death may have had any cause, such as a kill or another candidate of the same heat. */
+enum { FATAL_CRASHES = 2 };
+
+#define APPEND(array, ...) (void)snprintf((array) + strlen(array), sizeof(array) - strlen(array), __VA_ARGS__)
+
+struct wisdom_key {
+    char text[RECORD_KEY_SIZE];
+};
+
+static void name_limits(struct subject *subject) {
+    const struct lathe_plan_options *options = subject->options;
+    APPEND(subject->limits, NO_LIMITS);
+    if (options->scratch_limit != LATHE_DEFAULT_SCRATCH_LIMIT)
+        APPEND(subject->limits, " scratch=%zu", options->scratch_limit);
+    if (options->weights) APPEND(subject->limits, " packing=%" PRIx64, lt_weights_layout_hash(options->weights));
+    if (options->solver) APPEND(subject->limits, " solver=%.40s", options->solver);
+    if (options->config) APPEND(subject->limits, " %.*s", LATHE_CONFIG_TEXT_SIZE, options->config);
+    subject->limited = strcmp(subject->limits, NO_LIMITS) != 0;
+}
+
+lathe_status lt_subject(const struct task *task, const struct lathe_plan_options *options, struct subject *subject) {
+    const struct lathe_problem *problem = &task->problem;
+    *subject = (struct subject){task, options};
+    char text[LATHE_PROBLEM_TEXT_SIZE], *rest;
+    TRY(lathe_problem_print(problem, text));
+    for (const char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
+        if (!strncmp(word, "in=", 3))
+            APPEND(subject->kind, " in=%.*s", 2 * problem->rank - 1, "*x*x*");
+        else if (strncmp(word, "n=", 2) != 0)
+            APPEND(subject->kind, "%s%s", word == text ? "" : " ", word);
+    }
+    APPEND(subject->size, "%" PRId64, problem->op == LATHE_MATMUL ? problem->n : problem->batch);
+    for (int a = 0; a < problem->rank; a++) APPEND(subject->size, "x%" PRId64, problem->in[a]);
+    name_limits(subject);
+    return lt_ok();
+}
+
+/* ---- Verdicts ---- */
+
+static struct wisdom_key key_of(const char *topic, const struct subject *subject, const struct candidate *candidate) {
+    struct wisdom_key key = {""};
+    APPEND(key.text, "%s\t%s\t", topic, subject->kind);
+    if (candidate) APPEND(key.text, "%s %s", candidate->solver->name, candidate->trial.plan.config);
+    return key;
+}
+
+/* An input of a few positions leaves most of a kernel untried, so it vouches only for inputs like it. A mat-vec has
+ * code for each n. */
+static struct wisdom_key right_key(const struct subject *subject, const struct candidate *candidate) {
+    const struct task *task = subject->task;
+    int64_t grade = 1;
+    while (grade < 256 && 4 * grade <= task->form.positions) grade *= 4;
+    if (task->family == FAMILY_MATVEC) grade = task->problem.n;
+    char pattern[LATHE_CONFIG_TEXT_SIZE];
+    lt_config_pattern(task->device, candidate->solver, candidate->trial.plan.config, pattern);
+    struct wisdom_key key = key_of("right", subject, NULL);
+    APPEND(key.text, "%s %s", candidate->solver->name, pattern);
+    APPEND(key.text, "\tfrom=%" PRId64 " batched=%d kernels=%" PRIx64, grade, task->form.batch > 1,
+           candidate->plan->launches.fingerprint);
+    return key;
+}
+
+bool lt_lore_is_right(const struct subject *subject, const struct candidate *candidate) {
+    char value[RECORD_VALUE_SIZE];
+    return lt_wisdom_get(subject->task->device, right_key(subject, candidate).text, value);
+}
+
+void lt_lore_accept(const struct subject *subject, const struct candidate *candidate, const struct task *tried_on) {
+    char text[LATHE_PROBLEM_TEXT_SIZE];
+    if (!lathe_problem_print(&tried_on->problem, text).code)
+        lt_wisdom_put(subject->task->device, right_key(subject, candidate).text, text);
+}
+
+void lt_lore_reject(const struct subject *subject, const struct candidate *candidate) {
+    char value[RECORD_VALUE_SIZE] = "";
+    APPEND(value, "%s%s", candidate->trial.verdict == LATHE_VERDICT_WRONG ? WRONG : UNUSABLE, candidate->trial.note);
+    lt_wisdom_put(subject->task->device, key_of("rejected", subject, candidate).text, value);
+    lt_memos_clear(subject->task->device);
+}
+
+int lt_lore_crashes(const struct subject *subject, const struct candidate *candidate) {
+    char value[RECORD_VALUE_SIZE];
+    lt_wisdom_get(subject->task->device, key_of("crashes", subject, candidate).text, value);
+    return (int)clamp64(strtol(value, NULL, 10), 0, FATAL_CRASHES);
+}
+
+bool lt_lore_screen(const struct subject *subject, struct candidate *candidate) {
+    char value[RECORD_VALUE_SIZE];
+    if (lt_wisdom_get(subject->task->device, key_of("rejected", subject, candidate).text, value)) {
+        const char *reason = strchr(value, ' ');
+        candidate_refuse(candidate, reason ? reason + 1 : value);
+        if (!strncmp(value, WRONG, strlen(WRONG))) candidate->trial.verdict = LATHE_VERDICT_WRONG;
+    } else if (lt_lore_crashes(subject, candidate) == FATAL_CRASHES) {
+        candidate_refuse(candidate, "it has twice crashed, hung or lost the device");
+        lt_lore_reject(subject, candidate);
+        lt_wisdom_put(subject->task->device, key_of("crashes", subject, candidate).text, "");
+    }
+    return candidate_is_ok(candidate);
+}
+
+struct text {
+    char *start;
+    size_t size;
+};
+
+static void tell_first(void *context, const char *candidate, const char *reason) {
+    const struct text *text = context;
+    if (!*text->start) (void)snprintf(text->start, text->size, "%s is %s", candidate, reason);
+}
+
+void lt_lore_passed_over(const struct subject *subject, char *text, size_t size) {
+    *text = '\0';
+    lt_wisdom_scan(subject->task->device, key_of("rejected", subject, NULL).text, tell_first,
+                   &(struct text){text, size});
+}
+
+static void count_crashes(const struct subject *subject, const struct candidate *candidate, int count,
+                          void (*write)(struct lathe_device *device, const char *key, const char *value)) {
+    char value[16] = "";
+    if (count) APPEND(value, "%d", count);
+    write(subject->task->device, key_of("crashes", subject, candidate).text, value);
+}
+
+void lt_lore_begin_trial(const struct subject *subject, const struct candidate *candidate) {
+    count_crashes(subject, candidate, lt_lore_crashes(subject, candidate) + 1, lt_wisdom_will);
+}
+
+void lt_lore_end_trial(const struct subject *subject, const struct candidate *candidate, lathe_status outcome) {
+    const int count = outcome.code ? lt_lore_crashes(subject, candidate) + (outcome.code == LATHE_DEVICE_LOST) : 0;
+    /* With nothing to change, a will that restates the record spares a warm process from rewriting the file. */
+    count_crashes(subject, candidate, count,
+                  count == lt_lore_crashes(subject, candidate) ? lt_wisdom_will : lt_wisdom_put);
+}
+
+/* ---- Choices ---- */
+
+static struct wisdom_key choices_key(const struct subject *subject, bool tuned, bool unlimited) {
+    struct wisdom_key key = key_of(tuned ? "tuned" : "estimated", subject, NULL);
+    APPEND(key.text, "%s\t", unlimited ? NO_LIMITS : subject->limits);
+    return key;
+}
+
+static double ratio_between(const char *size, const char *other) {
+    double ratio = 1;
+    for (char *end, *other_end;; size = end + 1, other = other_end + 1) {
+        const double a = (double)strtoll(size, &end, 10), b = (double)strtoll(other, &other_end, 10);
+        if (a < 1 || b < 1 || *end != *other_end) return INFINITY;
+        ratio *= fmax(a / b, b / a);
+        if (!*end) return ratio;
+    }
+}
+
+struct search {
+    const struct subject *subject;
+    struct advice nearest;
+};
+
+static void keep_nearest(void *context, const char *size, const char *value) {
+    struct search *search = context;
+    struct advice advice = {.ratio = ratio_between(search->subject->size, size)};
+    if (advice.ratio >= search->nearest.ratio) return;
+    char *rest, progress[16], solver[64];
+    advice.seconds = 1e-9 * (double)strtoull(value, &rest, 10);
+    _Static_assert(LATHE_CONFIG_TEXT_SIZE == 192, "the format below");
+    if (sscanf(rest, " ns %15s %63s %191[^\n]", progress, solver, advice.config) < 2) return;
+    advice.finished = !strcmp(progress, "finished");
+    for (const struct solver *const *known = search->subject->task->device->solvers; *known; known++)
+        if (!strcmp((*known)->name, solver)) advice.solver = *known;
+    if (advice.solver) search->nearest = advice;
+}
+
+struct advice lt_lore_advice(const struct subject *subject, bool tuned, bool unlimited) {
+    struct search search = {subject, {.ratio = INFINITY}};
+    lt_wisdom_scan(subject->task->device, choices_key(subject, tuned, unlimited).text, keep_nearest, &search);
+    return search.nearest;
+}
+
+void lt_lore_advise(const struct subject *subject, bool tuned, const struct candidate *choice, bool finished) {
+    struct wisdom_key key = choices_key(subject, tuned, false);
+    APPEND(key.text, "%s", subject->size);
+    char value[RECORD_VALUE_SIZE] = "";
+    APPEND(value, "%.0f ns %s %s %s", 1e9 * (tuned ? choice->trial.seconds : choice->offer.seconds),
+           finished ? "finished" : "stopped", choice->solver->name, choice->trial.plan.config);
+    lt_wisdom_put(subject->task->device, key.text, value);
+    if (tuned) lt_memos_clear(subject->task->device);
+}

@@ -1,0 +1,11 @@
+/* Right by default: no plan runs a configuration that has not passed on this device and driver. */
+#ifndef LATHE_PLAN_PROOF_H
+#define LATHE_PLAN_PROOF_H
+
+#include "plan/lore.h"
+
+/* Builds the candidate's plan and, unless wisdom has a verdict, verifies it and stores one. The trial says how it
+ * went. Release the candidate in any case. */
+lathe_status lt_prove(const struct subject *subject, struct candidate *candidate);
+
+#endif
