@@ -113,6 +113,10 @@ double lt_cpu_move_cycles(const struct task *task, enum lathe_type type, int64_t
     return access + (transposing ? rates->transpose : 0);
 }
 
+double lt_cpu_run_bytes(const struct task *task, const struct window *window, int64_t pixels) {
+    return 4.0 * (double)pixels * (double)(window->width >= task->form.axis[WIDTH].out ? window->height : 1);
+}
+
 double lt_cpu_load_cycles(const struct task *task, const struct team *team, const struct window *window, double blocks,
                           int64_t channels) {
     const struct form *form = &task->form;
@@ -122,7 +126,7 @@ double lt_cpu_load_cycles(const struct task *task, const struct team *team, cons
     const double move = lt_cpu_move_cycles(task, task->problem.x_type, planar ? form->axis[WIDTH].stride : 1, planar);
     return rows * (rates_of(task)->row + move * (planar ? (double)round_up(window->columns, lanes) : columns)) +
            lt_cpu_tensor_cycles(task, team, rows * columns * 4 * (double)min64(channels, lanes),
-                                4 * (planar ? columns : (double)channels));
+                                planar ? lt_cpu_run_bytes(task, window, window->columns) : 4.0 * (double)channels);
 }
 
 double lt_cpu_store_cycles(const struct task *task, const struct team *team, const struct window *window,
@@ -134,5 +138,5 @@ double lt_cpu_store_cycles(const struct task *task, const struct team *team, con
     const double vectors = (double)(planar ? round_up(pixels, machine_of(task)->kernels->lanes) : pixels);
     return rows * (rates_of(task)->row + vectors * lt_cpu_move_cycles(task, task->problem.y_type, 1, planar)) +
            lt_cpu_tensor_cycles(task, team, rates_of(task)->writing * (double)task->shape.y_bytes,
-                                4.0 * (double)(planar ? pixels : filters));
+                                planar ? lt_cpu_run_bytes(task, window, pixels) : 4.0 * (double)filters);
 }

@@ -18,6 +18,10 @@ double lt_cpu_fetch_cycles(const struct task *task, const struct team *team, dou
 /* Reading x or writing y: `bytes` in all, in separate runs of `run` bytes. */
 double lt_cpu_tensor_cycles(const struct task *task, const struct team *team, double bytes, double run);
 
+/* The length of such runs in a planar tensor, for rows of `pixels`: the rows of a tile of the full width are one run.
+ */
+double lt_cpu_run_bytes(const struct task *task, const struct window *window, int64_t pixels);
+
 /* One tile of registers that takes `loads` for each term. */
 double lt_cpu_tile_cycles(const struct task *task, double rows, double vectors, double loads, double terms);
 

@@ -36,16 +36,17 @@ static double dispatch_seconds(const struct machine *machine) {
 }
 
 static lathe_status measure_bandwidth(struct machine *machine, double *best) {
-    enum { MAX_STREAMS = 4 };
+    enum { MAX_STREAMS = 4, READS = 3 };
     const int64_t threads = machine->threads, room = (int64_t)machine->device.info.memory_bytes / 8;
+    /* Some caches keep a part of whatever streams through them: at 16 times their size that still adds 6%. */
     const int64_t share =
-        round_up(min64(clamp64(8 * machine->device.cache_bytes, 512 * MIB, 2048 * MIB), room) / threads, PAGE);
+        round_up(min64(clamp64(32 * machine->device.cache_bytes, 256 * MIB, 4096 * MIB), room) / threads, PAGE);
     struct lathe_buffer buffer;
     TRY(lt_buffer_allocate(&machine->device, share * threads, &buffer));
     uint64_t *words = host_pointer(buffer.address);
 #pragma omp parallel for num_threads(threads)
     for (int64_t i = 0; i < share * threads / 8; i++) words[i] = random_bits(0, i);
-    for (int attempt = 0; attempt < TRIES; attempt++)
+    for (int attempt = 0; attempt < READS; attempt++)
         for (int64_t streams = 1; streams <= MAX_STREAMS; streams *= 2) {
             const double start = lt_now();
 #pragma omp parallel for num_threads(threads)

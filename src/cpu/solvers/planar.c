@@ -189,10 +189,10 @@ static double move_cycles(const struct task *task, enum lathe_type type, int64_t
 }
 
 /* The bytes that lie together in a tensor. */
-static double run_bytes(const struct task *task, int64_t pixels, int64_t channels, int64_t all_channels) {
-    return 4.0 * (task->problem.layout == LATHE_PLANAR
-                      ? (double)pixels
-                      : (double)channels * (double)(channels == all_channels ? pixels : 1));
+static double run_bytes(const struct task *task, const struct window *window, int64_t pixels, int64_t channels,
+                        int64_t all_channels) {
+    if (task->problem.layout == LATHE_PLANAR) return lt_cpu_run_bytes(task, window, pixels);
+    return 4.0 * (double)channels * (double)(channels == all_channels ? pixels : 1);
 }
 
 /* `windows` counts those of one channel. */
@@ -206,9 +206,9 @@ static double load_cycles(const struct task *task, const struct planar *p, doubl
                  line_bytes = 4.0 * (double)window->columns;
     /* Strands overlap, so only the first reads x from afar. */
     const double spread = fmin((double)window->strands, (double)(form->axis[HEIGHT].stride * form->axis[WIDTH].stride));
-    const double reading =
-        lt_cpu_tensor_cycles(task, team, lines * line_bytes * spread / (double)window->strands,
-                             run_bytes(task, window->columns, p->groups * p->channels, task->problem.in_channels));
+    const double reading = lt_cpu_tensor_cycles(
+        task, team, lines * line_bytes * spread / (double)window->strands,
+        run_bytes(task, window, window->columns, p->groups * p->channels, task->problem.in_channels));
     if (p->reads_x) return reading;
     return reading +
            lines * (rates_of(task)->row / 2 +
@@ -247,8 +247,9 @@ static double store_cycles(const struct task *task, const struct planar *p, doub
     const struct rates *rates = rates_of(task);
     const int64_t vectors = p->window.width / machine_of(task)->kernels->lanes;
     const int64_t filters = ceil_div(is_banded(form, p) ? p->band : p->groups * p->rows, form->phases);
-    const double writing = lt_cpu_tensor_cycles(task, team, rates->writing * (double)task->shape.y_bytes,
-                                                run_bytes(task, p->window.width, filters, task->problem.out_channels));
+    const double writing =
+        lt_cpu_tensor_cycles(task, team, rates->writing * (double)task->shape.y_bytes,
+                             run_bytes(task, &p->window, p->window.width, filters, task->problem.out_channels));
     if (p->writes_y) return writing;
     const bool scattered = form->axis[WIDTH].phases * form->y.axis[WIDTH] > 1;
     const double move = move_cycles(task, task->problem.y_type, scattered ? INT32_MAX : 1, filters);
