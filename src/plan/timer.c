@@ -99,6 +99,10 @@ static lathe_status run_round(void *context, int64_t round) {
                               entrant->first_seconds * (double)entrant->repeats > SLOW_BATCH_SECONDS;
         if (hopeless && round != 0) continue;
         double seconds;
+        /* The entrant before has left the tensors in other cores' caches, which a short batch would pay for. */
+        if (contest->task->device->backend->host_memory &&
+            entrant->first_seconds * (double)entrant->repeats < SLOW_BATCH_SECONDS)
+            TRY(run_batch(contest, entrant, &seconds));
         TRY(run_batch(contest, entrant, &seconds));
         if (round < 0) continue;
         entrant->samples[round] = seconds;
