@@ -61,14 +61,22 @@ struct candidate *lt_survey_best(const struct lathe_survey *survey, const struct
     return best;
 }
 
-void lt_survey_drop_hopeless(struct lathe_survey *survey) {
+/* The further a solver's best estimate is behind, the fewer of its configurations are worth compiling. */
+static double share_of_candidates(double behind, uint32_t candidates) {
+    return fmax(candidates / pow(behind, 5), behind <= 2 ? 2 : 1);
+}
+
+void lt_survey_drop_hopeless(struct lathe_survey *survey, uint32_t candidates) {
     const struct candidate *best = lt_survey_best(survey, NULL, false);
-    const double limit = best ? 3 * best->offer.seconds : 0;
+    if (!best || best->offer.seconds <= 0) return;
+    const double least = best->offer.seconds;
     size_t kept = 0;
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct candidate *candidate = &survey->candidates[i];
-        const bool has_two = kept >= 2 && survey->candidates[kept - 2].solver == candidate->solver;
-        if (!has_two || candidate->offer.seconds <= limit) survey->candidates[kept++] = *candidate;
+    for (size_t i = 0, first = 0; i < survey->count; i++) {
+        const struct candidate candidate = survey->candidates[i];
+        if (!kept || survey->candidates[first].solver != candidate.solver) first = kept;
+        const double behind = (first < kept ? survey->candidates[first] : candidate).offer.seconds / least;
+        if (first == kept || (double)(kept - first) < share_of_candidates(behind, candidates))
+            survey->candidates[kept++] = candidate;
     }
     survey->count = kept;
 }
@@ -144,7 +152,8 @@ static lathe_status conduct(struct lathe_survey *survey, const struct lathe_surv
     if (options->plan.effort == LATHE_ESTIMATE) {
         TRY(examine_until_one_passes(survey, options));
     } else {
-        if (options->timed && options->plan.candidates != UINT32_MAX) lt_survey_drop_hopeless(survey);
+        if (options->timed && options->plan.candidates != UINT32_MAX)
+            lt_survey_drop_hopeless(survey, options->plan.candidates);
         TRY(lt_examine(&survey->task, survey->candidates, survey->count, options));
     }
     choose(survey, options->timed);

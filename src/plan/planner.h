@@ -13,8 +13,8 @@ struct lathe_survey {
 /* Adds each solver's most promising configurations, or its refusal. */
 lathe_status lt_survey_gather(struct lathe_survey *survey, const struct lathe_plan_options *options);
 
-/* Compiling is what tuning costs. A solver that is far behind keeps two configurations, enough for a fair row. */
-void lt_survey_drop_hopeless(struct lathe_survey *survey);
+/* Compiling is what tuning costs. A solver that is far behind keeps one configuration, for its row. */
+void lt_survey_drop_hopeless(struct lathe_survey *survey, uint32_t candidates);
 
 /* Among the candidates that are ok, or only those of one solver. NULL if there is none. */
 struct candidate *lt_survey_best(const struct lathe_survey *survey, const struct solver *solver, bool by_measurement);

@@ -43,7 +43,7 @@ static lathe_status line_up(struct tournament *tournament) {
             field->candidates[kept++] = field->candidates[i];
     field->count = kept;
     if (!kept) return lt_ok();
-    if (subject->options->candidates != UINT32_MAX) lt_survey_drop_hopeless(field);
+    if (subject->options->candidates != UINT32_MAX) lt_survey_drop_hopeless(field, subject->options->candidates);
     qsort(field->candidates, field->count, sizeof *field->candidates, by_estimate);
     const struct advice earlier = lt_lore_advice(subject, true, false);
     for (size_t i = 0; i < field->count; i++)

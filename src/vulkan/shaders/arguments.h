@@ -12,7 +12,9 @@ struct arguments {
     uint32_t first, count;         /* the positions, over the whole batch, that this pass covers */
     uint32_t first_row, row_count; /* and its rows */
     /* Depth, height and width, as struct form_axis has them. */
-    int32_t in_size[3], out_size[3], pad[3], extent[3], crop[3];
+    int32_t in_size[3], out_size[3], pad[3], extent[3];
+    /* To divide by multiplying: 2^32 over the volume, the height and the width of the grid that a kernel walks. */
+    uint32_t reciprocal[3];
 };
 
 #endif

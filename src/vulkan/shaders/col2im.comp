@@ -10,12 +10,12 @@ const uint KERNEL_VOLUME = KERNEL_D * KERNEL_H * KERNEL_W;
 
 void main() {
     uint index = workgroup_index() * THREADS + gl_LocalInvocationID.x, image = index, pixel, channel;
-    if (IS_PLANAR) pixel = take(image, volume(extent()));
+    if (IS_PLANAR) pixel = take_grid(image, extent());
     channel = take(image, GROUPS * FILTERS);
-    if (!IS_PLANAR) pixel = take(image, volume(extent()));
+    if (!IS_PLANAR) pixel = take_grid(image, extent());
     if (image >= args.batch) return;
 
-    ivec3 uncropped = unflatten(pixel, extent()) + crop(), position = uncropped / AXES(PHASES);
+    ivec3 uncropped = point_of(pixel, extent()) + AXES(CROP), position = uncropped / AXES(PHASES);
     uint phase = flatten(uncropped - position * AXES(PHASES), AXES(PHASES)), pixels = volume(in_size());
     float sum = residual_at(index) + (BIAS ? load_f32(args.extra + uint64_t(channel) * 4) : 0);
     for (uint tap_index = 0; tap_index < ALL_TAPS; tap_index++) {

@@ -30,6 +30,8 @@ layout(local_size_x_id = 0) in;
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 #define CROSS_LOW_BITS(index) ((index) & ~3 | (index) << 1 & 2 | (index) >> 1 & 1)
 #define UNROLLED(i, count) [[unroll]] for (uint i = 0; i < (count); i++)
+// With a count of 1 it leaves no loop behind, which a compiler that is told not to unroll otherwise does.
+#define ROLLED(i, count) [[dont_unroll]] for (uint i = 0; i < (count); i = (count) == 1 ? 1 : i + 1)
 
 // For outer loops over a ring of registers. Drivers refuse to unroll a large body, and then the ring goes to memory.
 #define ONCE(i, value, count, statement) if (value < (count)) { const uint i = value; statement; }
@@ -63,6 +65,12 @@ REFERENCE(Out128, uvec4, 16, writeonly)
 
 #define ARRAY(Name, type, size) \
     layout(buffer_reference, buffer_reference_align = size) restrict readonly buffer Name { type at[]; };
+
+// An address that all threads share and an index of each one's own go into a load as they are, with no arithmetic and no
+// registers for the sum. The index must stay under 2^31 bytes.
+ARRAY(Array16, uint16_t, 2)
+ARRAY(Array32, uint, 4)
+ARRAY(Array128, uvec4, 16)
 
 uint load16(uint64_t address) { return uint(In16(address).value); }
 uint load32(uint64_t address) { return In32(address).value; }

@@ -98,7 +98,7 @@ void patch_barrier() {
 
 // Needs a barrier since the last use of `cells`, and since share_row_terms().
 void finish() {
-    [[dont_unroll]] for (uint turn = 0; turn < PATCHES; turn++) {
+    ROLLED(turn, PATCHES) {
         if (turn > 0) patch_barrier();
         // The loop stays rolled to keep one copy of the code that writes, but registers need constant indices.
         UNROLLED(p, PATCHES) if (p == turn) UNROLLED(m, PATCH_M) UNROLLED(n, PATCH_N) {
@@ -109,7 +109,7 @@ void finish() {
         }
         patch_barrier();
         uint reader = team_k() * LANES + lane_index();
-        [[dont_unroll]] for (uint part = 0; part < PIECES / ABREAST; part++)
+        ROLLED(part, PIECES / ABREAST)
             write_lines(turn / PATCHES_N * PATCH_M, turn % PATCHES_N * PATCH_N, (part * ABREAST + reader % ABREAST) * WIDTH, reader / ABREAST);
     }
 }

@@ -11,7 +11,7 @@ ivec3 in_size() { return ARGUMENT(in_size, 1); }
 ivec3 out_size() { return ARGUMENT(out_size, 1); }
 ivec3 extent() { return TRANSPOSED ? ARGUMENT(extent, 1) : out_size(); }
 ivec3 padding() { return ARGUMENT(pad, 0); }
-ivec3 crop() { return ARGUMENT(crop, 0); }
+
 
 uint volume(ivec3 size) { return size.x * size.y * size.z; }
 uint flatten(ivec3 at, ivec3 size) { return (at.x * size.y + at.y) * size.z + at.z; }
@@ -19,6 +19,25 @@ bool within(ivec3 at, ivec3 size) { return all(lessThan(uvec3(at), uvec3(size)))
 
 ivec3 unflatten(uint index, ivec3 size) {
     uint z = RANK > 1 ? take(index, size.z) : index, y = RANK > 2 ? take(index, size.y) : RANK > 1 ? index : 0;
+    return ivec3(RANK > 2 ? index : 0, y, z);
+}
+
+// take() for a radix that is known only at run time, where a division would delay a kernel's first load. The estimate
+// is at most one too small.
+uint take_by(inout uint index, uint radix, uint reciprocal) {
+    uint rest, unused;
+    umulExtended(index, reciprocal, rest, unused);
+    uint digit = index - rest * radix;
+    index = digit < radix ? rest : rest + 1;
+    return digit < radix ? digit : digit - radix;
+}
+
+// These two are for the grid whose reciprocals are in the arguments.
+uint take_grid(inout uint index, ivec3 grid) { return take_by(index, volume(grid), args.reciprocal[0]); }
+
+ivec3 point_of(uint index, ivec3 grid) {
+    uint z = RANK > 1 ? take_by(index, grid.z, args.reciprocal[2]) : index;
+    uint y = RANK > 2 ? take_by(index, grid.y, args.reciprocal[1]) : RANK > 1 ? index : 0;
     return ivec3(RANK > 2 ? index : 0, y, z);
 }
 
@@ -34,15 +53,15 @@ Spot nth_position(uint index) {
     uint position = args.first + index, image = 0;
     if (BATCHED) {
         image = position;
-        position = take(image, volume(out_size()));
+        position = take_grid(image, out_size());
     }
-    return Spot(image, unflatten(position, out_size()), index < args.count);
+    return Spot(image, point_of(position, out_size()), index < args.count);
 }
 
-// The same, where only its place in y matters. Divisions are slow, so it leaves in `at.z` what needs no taking apart.
+// The same, where only its place in y matters. It leaves in `at.z` what needs no taking apart.
 Spot nth_output(uint index) {
     if (TRANSPOSED) return nth_position(index);
-    uint image = args.first + index, position = IS_PLANAR && BATCHED ? take(image, volume(out_size())) : image;
+    uint image = args.first + index, position = IS_PLANAR && BATCHED ? take_grid(image, out_size()) : image;
     return Spot(IS_PLANAR && BATCHED ? image : 0, ivec3(0, 0, position), index < args.count);
 }
 
@@ -58,7 +77,7 @@ bool find_pixel(ivec3 at, out uint pixel) {
 
 // The same for an output: where a phase of a position writes y.
 bool find_output(ivec3 position, uint phase, out uint pixel) {
-    ivec3 at = TRANSPOSED ? position * AXES(PHASES) + unflatten(phase, AXES(PHASES)) - crop() : position;
+    ivec3 at = TRANSPOSED ? position * AXES(PHASES) + unflatten(phase, AXES(PHASES)) - AXES(CROP) : position;
     pixel = flatten(at, extent());
     return !TRANSPOSED || within(at, extent());
 }

@@ -6,6 +6,10 @@ const uint X_BYTES = X_TYPE == F32 ? 4 : 2, Y_BYTES = Y_TYPE == F32 ? 4 : 2;
 // Loading and converting are apart, so that a kernel can do other work while the load is under way.
 uint load_bits(uint type, uint64_t address) { return type == F32 ? load32(address) : load16(address); }
 
+uint load_element(uint type, uint64_t array, uint index) {
+    return type == F32 ? Array32(array).at[index] : uint(Array16(array).at[index]);
+}
+
 float number_of(uint type, uint bits) {
     return type == F32 ? uintBitsToFloat(bits) : type == F16 ? unpackHalf2x16(bits).x : uintBitsToFloat(bits << 16);
 }

@@ -16,16 +16,11 @@ uint shared_pixel(uint y, uint x) {
     return (y % PLANES_H * PLANES_W + x % PLANES_W) * PLANE + y / PLANES_H * PITCH + x / PLANES_W;
 }
 
-// An item is one cell of one pixel. Neighbouring threads take what is adjacent in x. Those past the last item repeat
-// it, which is cheaper than a branch.
+// An item is one cell of one pixel. Neighbouring threads take what is adjacent in x.
 const uint WINDOW = WINDOW_H * WINDOW_W, ALL_ITEMS = WINDOW * STAGE_CELLS, ITEMS = CEIL_DIV(ALL_ITEMS, THREADS);
 
-uint item_index(uint i) {
-    uint index = thread_index() + i * THREADS;
-    return (i + 1) * THREADS <= ALL_ITEMS ? index : min(index, ALL_ITEMS - 1);
-}
-
-bool item_exists(uint i) { return (i + 1) * THREADS <= ALL_ITEMS || thread_index() + i * THREADS < ALL_ITEMS; }
+uint item_index(uint i) { return thread_index() + i * THREADS; }
+bool item_exists(uint i) { return (i + 1) * THREADS <= ALL_ITEMS || item_index(i) < ALL_ITEMS; }
 uint item_pixel(uint i) { return IS_PLANAR ? item_index(i) % WINDOW : item_index(i) / STAGE_CELLS; }
 uint item_cell(uint i) { return IS_PLANAR ? item_index(i) / WINDOW : item_index(i) % STAGE_CELLS; }
 
@@ -37,7 +32,7 @@ const bool WIDE_LOADS = WHOLE_CELLS && EVEN_CELLS && CELL_IS_WIDE && !IS_PLANAR;
 const bool PAIRED = WIDE_LOADS && X_BYTES == 2; // two values to a word
 
 // Where no taps are folded, an item reads the same pixel in every stage. Then padding needs no branch: the item loads
-// the nearest pixel, and commit() puts zeros in its place.
+// the nearest pixel, and commit() puts zeros in its place. Nor does an item that does not exist: it loads cell 0.
 const bool FIXED_PIXELS = FOLDS == 1 && SMALL_X && !PERMUTED;
 uint item_element[ITEMS]; // in stage 0
 bool item_is_padding[ITEMS];
@@ -50,7 +45,8 @@ void locate_items() {
         Spot spot = window_spot(item_pixel(i));
         uint pixel, pixels = volume(in_size()), image = BATCHED ? min(spot.image, args.batch - 1) : 0;
         item_is_padding[i] = !find_pixel(spot.at, pixel) || !spot.exists;
-        item_element[i] = uint(element_index(image, group, CHANNELS, pixel, pixels)) + item_cell(i) * CELL * (IS_PLANAR ? pixels : 1);
+        item_element[i] = uint(element_index(image, group, CHANNELS, pixel, pixels));
+        if (item_exists(i)) item_element[i] += item_cell(i) * CELL * (IS_PLANAR ? pixels : 1);
     }
 }
 
@@ -78,20 +74,13 @@ bool find_term(Spot spot, ivec4 term, out uint64_t address) {
     return found && (EVEN_STAGES && !PERMUTED || term.w < CHANNELS);
 }
 
-// An address that all threads share and an index of each one's own go into a load as they are, with no arithmetic and no
-// registers for the sum.
-ARRAY(Halves, uint16_t, 2)
-ARRAY(Words, uint, 4)
-ARRAY(Cells, uvec4, 16)
-
 void fetch_cell(uint i, uint64_t address, uint element, uint channel, bool wide) {
     if (wide) UNROLLED(piece, CELL * X_BYTES / 16) {
-        uvec4 loaded = Cells(address + 16 * piece).at[element / (16 / X_BYTES)];
+        uvec4 loaded = Array128(address + 16 * piece).at[element / (16 / X_BYTES)];
         UNROLLED(word, 4) fetched[i][(4 * piece + word) % CELL] = loaded[word];
     }
     else UNROLLED(j, CELL) {
-        uint bits = 0;
-        if (EVEN_CELLS || channel + j < CHANNELS) bits = X_TYPE == F32 ? Words(address).at[element] : uint(Halves(address).at[element]);
+        uint bits = EVEN_CELLS || channel + j < CHANNELS ? load_element(X_TYPE, address, element) : 0;
         fetched[i][PAIRED ? j / 2 : j] |= PAIRED ? bits << j % 2 * 16 : bits;
         address += x_channel_bytes();
     }
@@ -118,12 +107,13 @@ void fetch_items(uint stage, bool wide) {
         if (FIXED_PIXELS) {
             address = args.x + stage * STAGE_TERMS * x_channel_bytes();
             if (EVEN_STAGES || first < TERMS) fetch_cell(i, address, item_element[i], first, wide);
-        } else if (WHOLE_CELLS) {
-            ivec4 term = decode_term(first);
-            if (find_term(window_spot(item_pixel(i)), term, address)) fetch_cell(i, address, 0, term.w, wide);
-        } else {
-            fetch_terms(i, window_spot(item_pixel(i)), first);
+            continue;
         }
+        Spot spot = window_spot(item_pixel(i));
+        spot.exists = spot.exists && item_exists(i);
+        ivec4 term = decode_term(first);
+        if (!WHOLE_CELLS) fetch_terms(i, spot, first);
+        else if (find_term(spot, term, address)) fetch_cell(i, address, 0, term.w, wide);
     }
 }
 

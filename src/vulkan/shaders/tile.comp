@@ -41,7 +41,7 @@ const uint TURNS = STEPS * HALO_TAPS, SPLIT_STAGES = CEIL_DIV(STAGES, SPLITS);
 const bool SHARED_ROWS = STRIPS && PLANES_H == 1 && DILATION_H == SKIP_H;
 
 uint first_stage() { return split * SPLIT_STAGES; }
-uint end_stage() { return min(first_stage() + SPLIT_STAGES, STAGES % SPLITS == 0 ? ~0 : STAGES); }
+uint end_stage() { return STAGES % SPLITS == 0 ? first_stage() + SPLIT_STAGES : min(first_stage() + SPLIT_STAGES, STAGES); }
 
 // Weights have a slot for each turn, which is loaded AHEAD turns before its use. For the first turns of a stage that is
 // late in the stage before; with EARLY_WEIGHTS it is at its start, into spare slots.
@@ -111,13 +111,14 @@ void sweep() {
             weight_words[turn][m][word] = weight_words[TURNS + turn][m][word];
             weight_words[TURNS + turn][m][word] = anything();
         }
-        if (stage + 1 < end_stage()) {
+        if (SPLIT_STAGES > 1 && stage + 1 < end_stage()) {
             if (EARLY_WEIGHTS) UNROLLED(turn, AHEAD) fetch_weights(TURNS + turn, stage + 1, turn);
             fetch(stage + 1);
         }
         barrier();
-        if (SKIP_OUTSIDE && !has_work ) continue;
-        UNROLLED(step, STEPS) UNROLLED(tap_x, HALO_TAPS_W) multiply_column(buffer_cell, stage, step, tap_x);
+        if (!SKIP_OUTSIDE || has_work)
+            UNROLLED(step, STEPS) UNROLLED(tap_x, HALO_TAPS_W) multiply_column(buffer_cell, stage, step, tap_x);
+        if (SPLIT_STAGES == 1) break;
     }
 }
 
@@ -144,8 +145,8 @@ void main() {
     if (!GATHER) {
         uint index = tile;
         ivec3 size = ivec3(1, TILE_H, TILE_W), tiles = CEIL_DIV(out_size(), size);
-        uint in_image = BATCHED ? take(index, volume(tiles)) : index;
-        corner = Spot(BATCHED ? index : 0, unflatten(in_image, tiles) * size, true);
+        uint in_image = BATCHED ? take_grid(index, tiles) : index;
+        corner = Spot(BATCHED ? index : 0, point_of(in_image, tiles) * size, true);
     }
     fetch_row_terms(ROW_FRAGMENTS);
     stage_begin();

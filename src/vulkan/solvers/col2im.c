@@ -111,7 +111,9 @@ static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan
     struct operands gather = *operands;
     gather.x = product.y;
     gather.bias = operands->w + plan->offer.packing.bytes - plan->task.shape.bias_bytes;
-    return launch(stream, &state->gather, lt_vk_arguments(&plan->task, &gather));
+    const struct form_axis *axis = plan->task.form.axis;
+    const struct grid outputs = {{axis[DEPTH].extent, axis[HEIGHT].extent, axis[WIDTH].extent}};
+    return launch(stream, &state->gather, lt_vk_arguments(&plan->task, &gather, outputs));
 }
 
 const struct solver lt_vk_col2im = {

@@ -7,8 +7,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { ROWS, RUN, THREADS, CHANNELS_AT_ONCE, UNROLL_TAPS };
+enum { ROWS, RUN, THREADS, CHANNELS_AT_ONCE, UNROLL_TAPS, WARM };
 enum { MAX_UNROLLED_LOADS = 128, MAX_UNROLLED_MADDS = 1024 };
+
+struct state {
+    struct kernel kernel;
+    struct grid runs;
+};
 
 static lathe_status pack(const struct task *task, const struct packing *packing, const void *w, const float *bias,
                          void *packed) {
@@ -40,14 +45,17 @@ static struct constants constants_of(const struct task *task, const int32_t *kno
     constants.RUN = knob[RUN];
     constants.STEPS = knob[CHANNELS_AT_ONCE];
     constants.UNROLL_TAPS = knob[UNROLL_TAPS];
+    constants.WARM_WEIGHTS = knob[WARM];
     constants.SKIP_HOLES = task->form.has_holes && task->problem.precision == LATHE_EXACT;
     return constants;
 }
 
+static struct grid runs_of(const struct form *form, const struct constants *c) {
+    return run_axis(c, form) == &form->axis[HEIGHT] ? lt_vk_grid(form, c->RUN, 1) : lt_vk_grid(form, 1, c->RUN);
+}
+
 static int64_t thread_count(const struct form *form, const struct constants *c) {
-    const int64_t along = run_axis(c, form)->out;
-    return form->batch * form->groups * ceil_div(form->rows, c->TEAM_M) * (form->positions / along) *
-           ceil_div(along, c->RUN);
+    return form->batch * form->groups * ceil_div(form->rows, c->TEAM_M) * grid_volume(runs_of(form, c));
 }
 
 static struct work work_of(const struct task *task, const struct constants *c) {
@@ -70,8 +78,8 @@ static struct work work_of(const struct task *task, const struct constants *c) {
                          .fetched_bytes = c->THREADS * 4 * (loads / sqrt(taps) + sums * y_spread),
                          /* The compiler keeps only so many loads in flight. */
                          .stages = fmax(laps, (loads + weight_loads) / 24) / (c->UNROLL_TAPS ? 1 : sqrt(taps)),
-                         .end_instructions = c->THREADS * (90 + 8 * sums),
-                         .code_instructions = 90 + 8 * sums + instructions / laps,
+                         .end_instructions = c->THREADS * (90 + 5 * sums),
+                         .code_instructions = 90 + 5 * sums + instructions / laps,
                          .memory_bytes = (double)(task->shape.x_bytes + task->shape.y_bytes * (1 + c->RESIDUAL))};
 }
 
@@ -87,6 +95,10 @@ static void offer_unrollings(const struct task *task, struct offer offer, struct
         const struct work work = work_of(task, &constants);
         offer.seconds = lt_vk_seconds(gpu_of(task->device), &work);
         lt_offer(offers, &offer);
+        struct offer warmed = offer;
+        warmed.knob[WARM] = 1;
+        const int64_t terms = form->channels * form->taps;
+        if (constants.LAYOUT == LATHE_PLANAR && terms > 9 && terms < knob[THREADS]) lt_offer(offers, &warmed);
     }
 }
 
@@ -108,22 +120,24 @@ static const char *offer(const struct task *task, struct offers *offers) {
 }
 
 static lathe_status prepare(struct lathe_plan *plan) {
-    struct kernel *kernel = plan->state;
+    struct state *state = plan->state;
     const struct constants constants = constants_of(&plan->task, plan->offer.knob);
-    kernel->workgroups = ceil_div(thread_count(&plan->task.form, &constants), constants.THREADS);
-    return lt_vk_pipeline(gpu_of(plan->task.device), &lt_shader_direct, &constants, &kernel->pipeline);
+    state->runs = runs_of(&plan->task.form, &constants);
+    state->kernel.workgroups = ceil_div(thread_count(&plan->task.form, &constants), constants.THREADS);
+    return lt_vk_pipeline(gpu_of(plan->task.device), &lt_shader_direct, &constants, &state->kernel.pipeline);
 }
 
 static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
                             const struct operands *operands) {
-    return launch(stream, plan->state, lt_vk_arguments(&plan->task, operands));
+    const struct state *state = plan->state;
+    return launch(stream, &state->kernel, lt_vk_arguments(&plan->task, operands, state->runs));
 }
 
 const struct solver lt_vk_direct = {
     .name = "direct",
     .families = FAMILIES_CONV,
-    .knobs = {"rows", "run", "threads", "channels", "unroll_taps"},
-    .state_bytes = sizeof(struct kernel),
+    .knobs = {"rows", "run", "threads", "channels", "unroll_taps", "warm"},
+    .state_bytes = sizeof(struct state),
     .offer = offer,
     .prepare = prepare,
     .enqueue = enqueue,

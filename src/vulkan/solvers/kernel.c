@@ -24,6 +24,7 @@ struct constants lt_vk_constants(const struct task *task) {
         FOR_AXES(STRIDE, stride),
         FOR_AXES(DILATION, dilation),
         FOR_AXES(PHASES, phases),
+        FOR_AXES(CROP, crop),
         FOR_AXES(KERNEL, kernel),
         FOR_AXES(KERNEL_DILATION, kernel_dilation),
         .PAD_MODE = form->pad_mode,
@@ -39,7 +40,12 @@ struct constants lt_vk_constants(const struct task *task) {
 #undef FOR_AXES
 }
 
-struct arguments lt_vk_arguments(const struct task *task, const struct operands *operands) {
+struct grid lt_vk_grid(const struct form *form, int64_t height, int64_t width) {
+    return (struct grid){
+        {form->axis[DEPTH].out, ceil_div(form->axis[HEIGHT].out, height), ceil_div(form->axis[WIDTH].out, width)}};
+}
+
+struct arguments lt_vk_arguments(const struct task *task, const struct operands *operands, struct grid grid) {
     const struct form *form = &task->form;
     struct arguments arguments = {.x = operands->x,
                                   .w = operands->w,
@@ -55,7 +61,7 @@ struct arguments lt_vk_arguments(const struct task *task, const struct operands 
         arguments.out_size[a] = (int32_t)form->axis[a].out;
         arguments.pad[a] = (int32_t)form->axis[a].pad;
         arguments.extent[a] = (int32_t)form->axis[a].extent;
-        arguments.crop[a] = (int32_t)form->axis[a].crop;
+        arguments.reciprocal[a] = UINT32_MAX / (uint32_t)(a == DEPTH ? grid_volume(grid) : grid.size[a]);
     }
     return arguments;
 }

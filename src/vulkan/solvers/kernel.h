@@ -7,6 +7,16 @@
 #include "vulkan/pipeline.h"
 #include "vulkan/stream.h"
 
+/* What a kernel walks in one image: positions, tiles or runs of them. */
+struct grid {
+    int64_t size[AXES];
+};
+
+static inline int64_t grid_volume(struct grid grid) { return grid.size[DEPTH] * grid.size[HEIGHT] * grid.size[WIDTH]; }
+
+/* The positions, in blocks of height x width. */
+struct grid lt_vk_grid(const struct form *form, int64_t height, int64_t width);
+
 /* A compiled shader, and how many workgroups a run takes. */
 struct kernel {
     VkPipeline pipeline;
@@ -17,7 +27,7 @@ struct kernel {
 struct constants lt_vk_constants(const struct task *task);
 
 /* For one pass over the whole problem. */
-struct arguments lt_vk_arguments(const struct task *task, const struct operands *operands);
+struct arguments lt_vk_arguments(const struct task *task, const struct operands *operands, struct grid grid);
 
 /* Shaders count the pixels of one image, and the terms and rows of one group, in 32 bits. Returns why the task does not
  * fit, or NULL. */

@@ -196,7 +196,7 @@ static lathe_status prepare(struct lathe_plan *plan) {
 static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
                             const struct operands *operands) {
     const struct state *state = plan->state;
-    struct arguments arguments = lt_vk_arguments(&plan->task, operands);
+    struct arguments arguments = lt_vk_arguments(&plan->task, operands, lt_vk_grid(&plan->task.form, 1, 1));
     arguments.extra = lt_vk_block_bias(plan, operands);
     return lt_vk_launch_split(stream, &state->matvec, &state->reduce, arguments, operands->scratch);
 }

@@ -23,6 +23,7 @@ struct search {
 /* A configuration, worked out. */
 struct layout {
     struct constants constants;
+    struct grid grid;
     int64_t shared_bytes, workgroups, stages, turns; /* stages of one workgroup, turns of one stage */
 };
 
@@ -48,10 +49,8 @@ static bool lay_out(const struct task *task, const struct fragments *f, const st
     if (c->LAYOUT == LATHE_PLANAR && !c->GATHER && !c->TRANSPOSED)
         c->WIDE_STORES &= form->axis[WIDTH].out % 4 == 0 && c->TILE_W % 4 == 0 && (c->STRIPS || c->TILE_H == 1);
 
-    const int64_t tiles = c->GATHER
-                              ? ceil_div(form->batch * form->positions, c->TILE_W)
-                              : form->batch * form->axis[DEPTH].out * ceil_div(form->axis[HEIGHT].out, c->TILE_H) *
-                                    ceil_div(form->axis[WIDTH].out, c->TILE_W);
+    layout->grid = lt_vk_grid(form, c->TILE_H, c->GATHER ? 1 : c->TILE_W);
+    const int64_t tiles = ceil_div(form->batch * grid_volume(layout->grid), c->GATHER ? c->TILE_W : 1);
     layout->workgroups = tiles * form->groups * ceil_div(form->rows, tile_rows(t, f)) * t->splits;
     return layout->shared_bytes && layout->workgroups <= MAX_SIZE && lt_vk_staging_items(c) <= MAX_ITEMS;
 }
@@ -211,6 +210,7 @@ lathe_status lt_vk_tile_prepare(const struct task *task, const struct fragments 
     memcpy(&config, offer->knob, sizeof config);
     struct layout layout;
     if (!lay_out(task, fragments, &config, &layout)) return FAIL(LATHE_UNSUPPORTED, "the tile does not fit");
+    kernels->grid = layout.grid;
     kernels->tile.workgroups = layout.workgroups;
     TRY(lt_vk_pipeline(gpu_of(task->device), fragments->on_matrices ? &lt_shader_tile_matrix : &lt_shader_tile,
                        &layout.constants, &kernels->tile.pipeline));
@@ -219,6 +219,6 @@ lathe_status lt_vk_tile_prepare(const struct task *task, const struct fragments 
 
 lathe_status lt_vk_tile_enqueue(struct lathe_stream *stream, const struct task *task,
                                 const struct tile_kernels *kernels, const struct operands *operands) {
-    return lt_vk_launch_split(stream, &kernels->tile, &kernels->reduce, lt_vk_arguments(task, operands),
+    return lt_vk_launch_split(stream, &kernels->tile, &kernels->reduce, lt_vk_arguments(task, operands, kernels->grid),
                               operands->scratch);
 }

@@ -19,6 +19,7 @@ struct tile_config {
 
 struct tile_kernels {
     struct kernel tile, reduce;
+    struct grid grid;
 };
 
 /* Calls `take` with an offer for each configuration, whose knobs are a struct tile_config. */

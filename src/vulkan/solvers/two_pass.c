@@ -146,7 +146,7 @@ lathe_status lt_vk_two_pass_enqueue(struct lathe_stream *stream, const struct la
     const int64_t rows = task->form.rows, positions = all_positions(task);
     const uint64_t x_copy = operands->scratch, w_copy = x_copy + passes->x.chunk_bytes,
                    partials = w_copy + passes->w.chunk_bytes;
-    struct arguments of_x = lt_vk_arguments(task, operands), of_w = of_x, product = of_x;
+    struct arguments of_x = lt_vk_arguments(task, operands, lt_vk_grid(&task->form, 1, 1)), of_w = of_x, product = of_x;
     product.extra = of_x.extra = x_copy;
     product.x = of_x.y = x_copy + passes->x.scale_bytes;
     if (!task->problem.packed) {
