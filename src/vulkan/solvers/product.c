@@ -32,7 +32,7 @@ static void consider(const struct search *s, const struct tiling *t) {
                  products = t->team_m * t->team_n;
     const double each_step =
         products * (f->on_matrices ? 2 : 16) + words / 4 + 2.0 * (t->team_m + t->team_n) / (t->ahead + 1);
-    work.registers += (t->ahead + 1) * words + 24;
+    work.registers += (t->ahead + 1) * words + (f->on_matrices ? 24 : 56);
     if (work.registers > lt_vk_register_limit(constants.THREADS)) return;
     work.matrix_madds = f->on_matrices ? steps * products * (double)(teams_of(t) * f->m * f->n * f->k) : 0;
     work.instructions += steps * each_step * work.threads;
