@@ -5,6 +5,7 @@
 #include "devices.h"
 #include "fatal.h"
 #include "progress.h"
+#include "report.h"
 #include "totals.h"
 
 #include <inttypes.h>
@@ -71,7 +72,10 @@ static void end_section(const struct section *section) {
     char heading[1024];
     (void)snprintf(heading, sizeof heading, "%s on %s (%s; features: %s)", section->suite->name, info->name,
                    info->description, features_text(info->features).text);
-    sheet_end_section(section->sheet, heading);
+    if (section->options->format == FORMAT_HTML)
+        report_section(section, heading);
+    else
+        sheet_end_section(section->sheet, heading);
 }
 
 static void run_section(struct matrix *matrix, const struct section *section, double *seconds) {

@@ -81,13 +81,13 @@ static const struct flag {
     [ABLATE] = {"ablate", "F,...", FOR_BENCH, "run with all features, then without one more at a time"},
     [CHAIN] = {"chain", NULL, FOR_BENCH, "time each suite as one step of a model, in one submit"},
     [ALL] = {"all", NULL, FOR_SURVEYS, "a row for each configuration, not only each solver's best"},
-    [FORMAT] = {"format", "NAME", FOR_ALL, "table, markdown, csv or json"},
+    [FORMAT] = {"format", "NAME", FOR_ALL, "table, markdown, csv, json or html"},
     [VERSION] = {"version", NULL, FOR_ALL, "print the version"},
     [HELP] = {"help", NULL, FOR_ALL, "print this"},
 };
 
 static const char *const command_names[] = {"devices", "list", "bench", "check", "tune", NULL};
-static const char *const format_names[] = {"table", "markdown", "csv", "json", NULL};
+static const char *const format_names[] = {"table", "markdown", "csv", "json", "html", NULL};
 static const char *const effort_names[] = {"estimate", "measure", NULL};
 static const char *const family_names[] = {"conv", "matmul", NULL};
 

@@ -1,6 +1,7 @@
 #include "sheet.h"
 
 #include "fatal.h"
+#include "page.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -24,6 +25,15 @@ void row_integer(json_t *row, const char *key, long long value) { json_object_se
 void row_real(json_t *row, const char *key, double value) {
     if (isfinite(value)) json_object_set_new(row, key, json_real(value));
 }
+
+const char *cell_string(const json_t *row, const char *key) {
+    const char *text = json_string_value(json_object_get(row, key));
+    return text ? text : "";
+}
+
+double cell_number(const json_t *row, const char *key) { return json_number_value(json_object_get(row, key)); }
+
+bool cell_is(const json_t *row, const char *key, const char *text) { return !strcmp(cell_string(row, key), text); }
 
 static void flush(void) {
     if (fflush(stdout) || ferror(stdout)) err(EXIT_FAILURE, "standard output");
@@ -66,7 +76,7 @@ static json_t *json_row(const struct column *columns, const json_t *row) {
 /* ---- For people ---- */
 
 struct grid {
-    bool markdown;
+    bool markdown, detailed;
     const struct column *columns[MAX_COLUMNS];
     int widths[MAX_COLUMNS];
     int count;
@@ -112,7 +122,7 @@ static void write_text(const char *text, bool markdown) {
 }
 
 static void add_if_used(struct grid *grid, const struct column *column, const json_t *rows) {
-    if (!column->title || (column->detail && !grid->markdown) || grid->count == MAX_COLUMNS) return;
+    if (!column->title || (column->detail && !grid->detailed) || grid->count == MAX_COLUMNS) return;
     int widest = 0;
     for (size_t r = 0; r < json_array_size(rows); r++) {
         struct number_text number;
@@ -126,7 +136,7 @@ static void add_if_used(struct grid *grid, const struct column *column, const js
 }
 
 static struct grid lay_out(const struct sheet *sheet) {
-    struct grid grid = {.markdown = sheet->format == FORMAT_MARKDOWN};
+    struct grid grid = {.markdown = sheet->format == FORMAT_MARKDOWN, .detailed = sheet->format != FORMAT_TABLE};
     for (const struct column *column = sheet->columns; column->key; column++)
         if (column->style != STYLE_LONG_TEXT) add_if_used(&grid, column, sheet->rows);
     for (const struct column *column = sheet->columns; column->key; column++)
@@ -163,18 +173,47 @@ static void write_markdown_rule(const struct grid *grid) {
     puts("|");
 }
 
+static void write_text_table(const struct grid *grid, const json_t *rows, const char *heading) {
+    if (heading) {
+        if (grid->markdown) printf("### ");
+        write_text(heading, grid->markdown);
+        puts(grid->markdown ? "\n" : "");
+    }
+    write_line(grid, NULL);
+    if (grid->markdown) write_markdown_rule(grid);
+    for (size_t r = 0; r < json_array_size(rows); r++) write_line(grid, json_array_get(rows, r));
+    if (heading) putchar('\n');
+}
+
+static void write_html_row(const struct grid *grid, const json_t *row) {
+    printf("<tr class=\"");
+    page_text("%s", cell_number(row, "chosen") > 0 ? "chosen" : cell_string(row, "status"));
+    printf("\">");
+    for (int c = 0; c < grid->count; c++) {
+        struct number_text number;
+        printf("<%s%s>", row ? "td" : "th", is_numeric(grid->columns[c]) ? " class=\"number\"" : "");
+        page_text("%s", cell_text(grid->columns[c], row, &number));
+        printf("</%s>", row ? "td" : "th");
+    }
+    puts("</tr>");
+}
+
+static void write_html_table(const struct grid *grid, const json_t *rows, const char *heading) {
+    if (heading) {
+        printf("<h2>");
+        page_text("%s", heading);
+        puts("</h2>");
+    }
+    puts("<div class=\"rows wide\"><table>");
+    write_html_row(grid, NULL);
+    for (size_t r = 0; r < json_array_size(rows); r++) write_html_row(grid, json_array_get(rows, r));
+    puts("</table></div>");
+}
+
 void sheet_end_section(struct sheet *sheet, const char *heading) {
     if (!format_is_for_people(sheet->format) || !json_array_size(sheet->rows)) return;
     const struct grid grid = lay_out(sheet);
-    if (heading) {
-        if (grid.markdown) printf("### ");
-        write_text(heading, grid.markdown);
-        puts(grid.markdown ? "\n" : "");
-    }
-    write_line(&grid, NULL);
-    if (grid.markdown) write_markdown_rule(&grid);
-    for (size_t r = 0; r < json_array_size(sheet->rows); r++) write_line(&grid, json_array_get(sheet->rows, r));
-    if (heading) putchar('\n');
+    (sheet->format == FORMAT_HTML ? write_html_table : write_text_table)(&grid, sheet->rows, heading);
     json_array_clear(sheet->rows);
     flush();
 }
@@ -182,6 +221,7 @@ void sheet_end_section(struct sheet *sheet, const char *heading) {
 /* ---- Any format ---- */
 
 struct sheet sheet_open(enum format format, const struct column *columns) {
+    if (format == FORMAT_HTML) page_open();
     if (format == FORMAT_CSV)
         for (const struct column *column = columns; column->key; column++)
             printf("%s%c", column->key, column[1].key ? ',' : '\n');
@@ -198,6 +238,7 @@ void sheet_add(struct sheet *sheet, json_t *row) {
 
 void sheet_close(struct sheet *sheet) {
     sheet_end_section(sheet, NULL);
+    if (sheet->format == FORMAT_HTML) page_close();
     if (sheet->format == FORMAT_JSON) {
         json_dumpf(sheet->rows, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(SIGNIFICANT_DIGITS));
         putchar('\n');

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-enum format { FORMAT_TABLE, FORMAT_MARKDOWN, FORMAT_CSV, FORMAT_JSON };
+enum format { FORMAT_TABLE, FORMAT_MARKDOWN, FORMAT_CSV, FORMAT_JSON, FORMAT_HTML };
 
 /* How a cell is shown to people. CSV and JSON go by the value's own type. */
 enum style {
@@ -30,7 +30,7 @@ struct sheet {
     json_t *rows;                 /* not yet written */
 };
 
-static inline bool format_is_for_people(enum format format) { return format <= FORMAT_MARKDOWN; }
+static inline bool format_is_for_people(enum format format) { return format != FORMAT_CSV && format != FORMAT_JSON; }
 
 struct sheet sheet_open(enum format format, const struct column *columns);
 
@@ -47,5 +47,10 @@ void row_integer(json_t *row, const char *key, long long value);
 
 /* Infinity and NaN, as from dividing by a time that was not taken, leave the cell empty. */
 void row_real(json_t *row, const char *key, double value);
+
+/* An empty cell, as every cell of a NULL row is, reads as "" or 0. */
+const char *cell_string(const json_t *row, const char *key);
+double cell_number(const json_t *row, const char *key);
+bool cell_is(const json_t *row, const char *key, const char *text);
 
 #endif

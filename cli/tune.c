@@ -3,7 +3,9 @@
 #include "devices.h"
 #include "fatal.h"
 #include "progress.h"
+#include "wisdom_folder.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <time.h>
@@ -42,21 +44,6 @@ static double seconds_spent(const struct tuning *tuning) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)(now.tv_sec - tuning->start.tv_sec) + 1e-9 * (double)(now.tv_nsec - tuning->start.tv_nsec);
-}
-
-static char *wisdom_folder(const struct options *options) {
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    char *folder;
-    int length;
-    if (options->wisdom)
-        length = asprintf(&folder, "%s", options->wisdom);
-    else if (cache && *cache == '/') /* the specification says to ignore any other */
-        length = asprintf(&folder, "%s/lathe", cache);
-    else if (home && *home)
-        length = asprintf(&folder, "%s/.cache/lathe", home);
-    else
-        errx(EXIT_BAD_INPUT, "neither XDG_CACHE_HOME nor HOME is set: give --wisdom FOLDER");
-    return allocated(length < 0 ? NULL : folder);
 }
 
 /* Each case gets an equal share of the time that is left. Once there is none, cases are only verified. */
@@ -124,7 +111,10 @@ static void tune_device(struct tuning *tuning, struct lathe_device *device, cons
 }
 
 bool tune_run(const struct options *options, const struct suites *suites) {
-    char *folder = wisdom_folder(options);
+    char usual[PATH_MAX];
+    if (!options->wisdom && !usual_wisdom_folder(usual, sizeof usual))
+        errx(EXIT_BAD_INPUT, "neither XDG_CACHE_HOME nor HOME is set: give --wisdom FOLDER");
+    const char *folder = options->wisdom ? options->wisdom : usual;
     struct devices devices = devices_open(options);
     struct tuning tuning = {options, sheet_open(options->format, columns), .fine = true};
     for (size_t i = 0; i < suites->count; i++) tuning.progress.total += suites->suite[i].size * devices.count;
@@ -134,6 +124,5 @@ bool tune_run(const struct options *options, const struct suites *suites) {
     sheet_close(&tuning.sheet);
     devices_close(&devices);
     if (tuning.fine) warnx("wisdom is in %s", folder);
-    free(folder);
     return tuning.fine;
 }
