@@ -8,6 +8,8 @@ target_link_libraries(lathe_internal INTERFACE OpenMP::OpenMP_C)
 
 add_library(lathe STATIC)
 add_library(lathe_shared SHARED)
+add_library(lathe::lathe ALIAS lathe)
+add_library(lathe::shared ALIAS lathe_shared)
 set_target_properties(lathe_shared PROPERTIES OUTPUT_NAME lathe VERSION ${PROJECT_VERSION}
                                               SOVERSION ${PROJECT_VERSION_MAJOR})
 foreach(library lathe lathe_shared)

@@ -102,6 +102,15 @@ static inline struct lathe_buffer buffer_slice(const struct lathe_buffer *whole,
     return (struct lathe_buffer){whole->device, whole->address + offset, size, whole->allocation, false};
 }
 
+/* Switching a feature off switches off those that build on it. */
+static inline uint32_t with_dependent_features(uint32_t without) {
+    if (without & LATHE_FEATURE_F16) without |= LATHE_FEATURE_COOPMAT;
+    if (without & LATHE_FEATURE_COOPMAT) without |= LATHE_FEATURE_COOPMAT2;
+    if (without & LATHE_FEATURE_AVX2) without |= LATHE_FEATURE_AVX512;
+    if (without & LATHE_FEATURE_AVX512) without |= LATHE_FEATURE_AMX;
+    return without;
+}
+
 /* For a back end with host_memory. */
 static inline void *host_pointer(uint64_t address) {
     return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */

@@ -32,15 +32,6 @@ lathe_status lathe_device_list(struct lathe_device_info *infos, size_t capacity,
     return lt_ok();
 }
 
-/* Switching a feature off switches off those that build on it. */
-static uint32_t with_dependents(uint32_t without) {
-    if (without & LATHE_FEATURE_F16) without |= LATHE_FEATURE_COOPMAT;
-    if (without & LATHE_FEATURE_COOPMAT) without |= LATHE_FEATURE_COOPMAT2;
-    if (without & LATHE_FEATURE_AVX2) without |= LATHE_FEATURE_AVX512;
-    if (without & LATHE_FEATURE_AVX512) without |= LATHE_FEATURE_AMX;
-    return without;
-}
-
 lathe_status lathe_device_open(const char *name, const struct lathe_device_options *options,
                                struct lathe_device **device) {
     enum { MAX_THREADS = 4096, MAX_INDEX_DIGITS = 4 };
@@ -48,7 +39,7 @@ lathe_status lathe_device_open(const char *name, const struct lathe_device_optio
     *device = NULL;
     if (!name) name = "cpu";
     struct lathe_device_options chosen = options ? *options : (struct lathe_device_options){0};
-    chosen.without = with_dependents(chosen.without);
+    chosen.without = with_dependent_features(chosen.without);
     if (chosen.threads > MAX_THREADS)
         return FAIL(LATHE_BAD_ARGUMENT, "threads=%u: must be at most %d", chosen.threads, MAX_THREADS);
 

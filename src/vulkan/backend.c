@@ -2,6 +2,7 @@
 #include "vulkan/backend.h"
 
 #include "base/arith.h"
+#include "vulkan/adopt.h"
 #include "vulkan/pipeline.h"
 #include "vulkan/probe.h"
 #include "vulkan/solvers/table.h"
@@ -61,16 +62,17 @@ static lathe_status pick(struct gpu *gpu, int index, uint32_t without) {
     return lt_ok();
 }
 
-static lathe_status start(struct gpu *gpu, int index, uint32_t without) {
-    TRY(pick(gpu, index, without));
+static lathe_status start(struct gpu *gpu, int index, const struct lathe_vulkan_context *context, uint32_t without) {
+    gpu->adopted = context;
+    TRY(context ? lt_vk_describe_adopted(gpu, context, without) : pick(gpu, index, without));
     gpu->base.info = gpu->hardware.info;
     /* Vulkan does not tell. Large cards have up to a MiB for each core, and none has much over 100. */
     gpu->base.cache_bytes = clamp64(gpu->base.info.cores, 32, 96) * MIB;
-    VkDevice device;
-    TRY(lt_vk_create_device(&gpu->vk, &gpu->hardware, &device));
+    VkDevice device = context ? context->device : VK_NULL_HANDLE;
+    if (!context) TRY(lt_vk_create_device(&gpu->vk, &gpu->hardware, &device));
     gpu->device = device;
     lt_vk_load_device(&gpu->vk, device);
-    gpu->vk.GetDeviceQueue(device, gpu->hardware.queue_family, 0, &gpu->queue);
+    gpu->vk.GetDeviceQueue(device, gpu->hardware.queue_family, context ? context->queue_index : 0, &gpu->queue);
     const VkPushConstantRange arguments = {VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(struct arguments)};
     const VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                                .pushConstantRangeCount = 1, .pPushConstantRanges = &arguments};
@@ -83,27 +85,32 @@ static void close_gpu(struct lathe_device *device) {
     if (gpu->device) {
         lt_vk_pipelines_destroy(gpu);
         gpu->vk.DestroyPipelineLayout(gpu->device, gpu->layout, NULL);
-        gpu->vk.DestroyDevice(gpu->device, NULL);
+        if (!gpu->adopted) gpu->vk.DestroyDevice(gpu->device, NULL);
     }
-    lt_vk_unload(&gpu->vk);
+    if (!gpu->adopted) lt_vk_unload(&gpu->vk);
     pthread_mutex_destroy(&gpu->queue_lock);
     pthread_mutex_destroy(&gpu->pipelines_lock);
     free(gpu);
 }
 
-static lathe_status open_gpu(int index, const struct lathe_device_options *options, struct lathe_device **device) {
+lathe_status lt_vk_open(int index, const struct lathe_vulkan_context *context, uint32_t without,
+                        struct lathe_device **device) {
     struct gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu) return lt_out_of_memory();
     gpu->base.backend = &lt_vulkan_backend;
     gpu->base.solvers = lt_vk_solvers;
     pthread_mutex_init(&gpu->queue_lock, NULL);
     pthread_mutex_init(&gpu->pipelines_lock, NULL);
-    const lathe_status status = start(gpu, index, options->without);
+    const lathe_status status = start(gpu, index, context, without);
     if (status.code)
         close_gpu(&gpu->base);
     else
         *device = &gpu->base;
     return status;
+}
+
+static lathe_status open_gpu(int index, const struct lathe_device_options *options, struct lathe_device **device) {
+    return lt_vk_open(index, NULL, options->without, device);
 }
 
 const struct backend lt_vulkan_backend = {

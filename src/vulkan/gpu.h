@@ -26,6 +26,7 @@ struct gpu {
     struct hardware hardware;
     struct lane_order lanes; /* with LATHE_FEATURE_COOPMAT */
     VkDevice device;
+    bool adopted;            /* the instance and the device are an application's */
     VkPipelineLayout layout; /* of every kernel: push constants and nothing else */
 
     pthread_mutex_t queue_lock;

@@ -113,6 +113,11 @@ static bool find_queue(const struct vulkan *vk, struct hardware *hardware) {
     return false;
 }
 
+bool lt_vk_coopmat2_suffices(const VkPhysicalDeviceCooperativeMatrix2FeaturesNV *has) {
+    return has && has->cooperativeMatrixWorkgroupScope && has->cooperativeMatrixFlexibleDimensions &&
+           has->cooperativeMatrixTensorAddressing && has->cooperativeMatrixPerElementOperations;
+}
+
 static uint32_t usable_features(const struct vulkan *vk, struct hardware *hardware, const struct features *f,
                                 const struct properties *p) {
     const VkSubgroupFeatureFlags exchanges =
@@ -120,9 +125,7 @@ static uint32_t usable_features(const struct vulkan *vk, struct hardware *hardwa
     const bool shuffle = hardware->fixes_subgroup_size && (p->v11.subgroupSupportedOperations & exchanges) == exchanges;
     const bool coopmat = f->coopmat.cooperativeMatrix && f->v12.shaderFloat16 && f->v12.vulkanMemoryModel && shuffle &&
                          find_matrix_shape(vk, hardware);
-    const bool coopmat2 =
-        coopmat && f->coopmat2.cooperativeMatrixWorkgroupScope && f->coopmat2.cooperativeMatrixFlexibleDimensions &&
-        f->coopmat2.cooperativeMatrixTensorAddressing && f->coopmat2.cooperativeMatrixPerElementOperations;
+    const bool coopmat2 = coopmat && lt_vk_coopmat2_suffices(&f->coopmat2);
     const bool dot = hardware->fixes_subgroup_size && f->v13.shaderIntegerDotProduct;
     return (shuffle ? LATHE_FEATURE_SHUFFLE : 0) | (coopmat ? LATHE_FEATURE_COOPMAT : 0) |
            (coopmat2 ? LATHE_FEATURE_COOPMAT2 : 0) | (dot ? LATHE_FEATURE_DOT : 0) |

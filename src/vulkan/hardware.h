@@ -23,6 +23,9 @@ struct hardware {
 lathe_status lt_vk_describe(const struct vulkan *vk, VkPhysicalDevice physical, uint32_t index, uint32_t without,
                             struct hardware *hardware);
 
+/* Whether it has all that the kernels use. `has` may be NULL. */
+bool lt_vk_coopmat2_suffices(const VkPhysicalDeviceCooperativeMatrix2FeaturesNV *has);
+
 lathe_status lt_vk_create_device(const struct vulkan *vk, const struct hardware *hardware, VkDevice *device);
 
 #endif

@@ -40,11 +40,15 @@ lathe_status lt_vk_load(struct vulkan *vk) {
     const VkResult result = ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&info, NULL, &instance);
     if (result == VK_ERROR_INCOMPATIBLE_DRIVER) return FAIL(LATHE_UNSUPPORTED, "no Vulkan driver is installed");
     TRY(vk_status(result, "CreateInstance"));
+    lt_vk_load_instance(vk, find, instance);
+    return lt_ok();
+}
+
+void lt_vk_load_instance(struct vulkan *vk, PFN_vkGetInstanceProcAddr find, VkInstance instance) {
     vk->instance = instance;
 #define FIND(name) vk->name = (PFN_vk##name)find(instance, "vk" #name);
     INSTANCE_FUNCTIONS(FIND)
 #undef FIND
-    return lt_ok();
 }
 
 void lt_vk_load_device(struct vulkan *vk, VkDevice device) {

@@ -38,6 +38,7 @@ struct vulkan {
 
 /* LATHE_UNSUPPORTED if there is no loader or no driver. Unload it even if this fails. */
 lathe_status lt_vk_load(struct vulkan *vk);
+void lt_vk_load_instance(struct vulkan *vk, PFN_vkGetInstanceProcAddr find, VkInstance instance);
 void lt_vk_load_device(struct vulkan *vk, VkDevice device);
 void lt_vk_unload(struct vulkan *vk);
 
