@@ -11,7 +11,7 @@ ctest = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --timeout 
 tracked = git ls-files -z --cached --others --exclude-standard
 c_files = $(tracked) '*.c' '*.h' '*.cpp'
 
-.PHONY: build demo test test-plain test-sanitized configure-tests lint format clean
+.PHONY: build demo wheel test test-plain test-sanitized configure-tests lint format clean
 .NOTPARALLEL:
 
 build:
@@ -24,11 +24,15 @@ demo: build
 	@echo
 	build/lathe bench suites/demo.txt --quick
 
+wheel:
+	scripts/setup build
+	CMAKE_PREFIX_PATH="$(CURDIR)/.toolchain/vulkan" python3 -m pip wheel --no-deps --wheel-dir build/wheel .
+
 test: test-plain test-sanitized
 
 configure-tests:
 	scripts/setup test
-	$(configure_tests) -B build
+	$(configure_tests) -B build -DLATHE_PYTHON=ON
 
 test-plain: configure-tests
 	cmake --build build

@@ -30,12 +30,9 @@ add_executable(faulty_lathe faulty_command.c)
 target_link_libraries(faulty_lathe PRIVATE lathe_command_objects test_support)
 target_link_options(faulty_lathe PRIVATE LINKER:--wrap=lathe_device_open)
 
-add_executable(example ${PROJECT_SOURCE_DIR}/docs/example.c) # for the compiler's warnings and the linter
-target_link_libraries(example PRIVATE lathe)
-
 set(in_python command quant)
 if(NOT LATHE_SANITIZE) # a sanitizer brings symbols and libraries of its own
-  list(APPEND in_python library)
+  list(APPEND in_python library report)
 endif()
 foreach(name ${in_python})
   add_test(NAME ${name} COMMAND Python3::Interpreter -B -m pytest -q -p no:cacheprovider
@@ -45,12 +42,14 @@ endforeach()
 
 # ---- Every solver on every device ----
 
+set(validation_message "Validation [EWP];VUID-")
+
 # Adds the test `program.variant`. The layers report on standard output, and any message of theirs fails it.
 function(add_device_test program variant)
   cmake_parse_arguments(PARSE_ARGV 2 test "" "" "ARGS;ENV")
   add_test(NAME ${program}.${variant} COMMAND ${program} ${test_ARGS})
   set_tests_properties(${program}.${variant} PROPERTIES ENVIRONMENT "${test_ENV}"
-                                                        FAIL_REGULAR_EXPRESSION "Validation [EWP];VUID-")
+                                                        FAIL_REGULAR_EXPRESSION "${validation_message}")
 endfunction()
 
 set(suite ${CMAKE_CURRENT_SOURCE_DIR}/solvers.txt)
@@ -68,6 +67,9 @@ foreach(feature avx512 avx2)
 endforeach()
 
 include(lavapipe.cmake)
+if(LATHE_PYTHON)
+  include(${PROJECT_SOURCE_DIR}/python/tests/tests.cmake)
+endif()
 
 # Tests run side by side. Threads that spin while they wait for each other would then take a hundred times as long.
 get_directory_property(all_tests TESTS)

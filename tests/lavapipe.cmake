@@ -21,9 +21,15 @@ foreach(lanes 4 8 16)
       VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING=1) # or LeakSanitizer would report what unloaded libraries held
 endforeach()
 
+add_executable(adopt adopt.c)
+target_link_libraries(adopt PRIVATE test_support)
+target_include_directories(adopt SYSTEM PRIVATE ${VULKAN_HEADERS})
+add_device_test(adopt lavapipe ENV ${lavapipe_8})
+
 add_device_test(api lavapipe ENV ${lavapipe_8})
 add_device_test(solvers lavapipe-8 ARGS ${suite} 1 4 ENV ${lavapipe_8})
 if(NOT LATHE_SANITIZE) # the rest tries shaders, which no sanitizer sees
+  set_property(TEST library APPEND PROPERTY ENVIRONMENT ${lavapipe_8} CMAKE_PREFIX_PATH=${vulkan_libraries}/..)
   add_device_test(range lavapipe ENV ${lavapipe_8})
   add_device_test(solvers lavapipe-4 ARGS ${suite} 1 4 ENV ${lavapipe_4})
   add_device_test(solvers lavapipe-16 ARGS ${suite} 1 4 ENV ${lavapipe_16})

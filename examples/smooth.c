@@ -1,4 +1,4 @@
-/* Smooths a signal with a three-tap filter. usage: example [DEVICE] */
+/* Smooths a signal with a three-tap filter. usage: smooth [DEVICE] */
 #include <lathe/lathe.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,0 +1,1 @@
+"""`python -m lathe.layers MODEL` writes the suite of a model, for `lathe bench` and `lathe tune`."""
