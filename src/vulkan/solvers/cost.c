@@ -21,8 +21,9 @@ double lt_vk_register_limit(int64_t threads) {
 
 static double square(double value) { return value * value; }
 
+/* Compilers take somewhat more registers than a kernel needs. */
 static double resident_workgroups(const struct work *w) {
-    const double registers = fmin(1.08 * w->registers, lt_vk_register_limit((int64_t)w->threads));
+    const double registers = fmin(1.16 * w->registers, lt_vk_register_limit((int64_t)w->threads));
     const double threads = fmin(floor(CORE_REGISTERS / THREADS_ABREAST / registers) * THREADS_ABREAST, CORE_THREADS);
     return floor(fmin(threads / w->threads, CORE_SHARED_BYTES / (w->shared_bytes + 1024)));
 }
