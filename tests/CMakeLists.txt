@@ -3,20 +3,23 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 find_package(Python3 REQUIRED COMPONENTS Interpreter) # with the packages of requirements.txt
 
-add_library(test_support STATIC support.c faulty_solvers.c)
+add_library(test_support STATIC support.c faulty_solvers.c tour.c)
 target_link_libraries(test_support PUBLIC lathe_suites lathe_internal PkgConfig::cmocka ${CMAKE_DL_LIBS})
 
 # A program for each C file, and for each of them that is a test by itself, a test.
 file(GLOB of_the_cpu CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cpu_*.c)
 list(TRANSFORM of_the_cpu REPLACE "\\.c$" "")
 set(self_contained problem reference verifier wisdom ${of_the_cpu})
-foreach(name ${self_contained} api range solvers decode)
+foreach(name ${self_contained} api range solvers decode allocations)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE test_support)
 endforeach()
 foreach(name ${self_contained})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+target_link_options(allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
+                                        LINKER:--wrap=aligned_alloc,--wrap=posix_memalign)
 
 add_executable(header header.cpp)
 set_target_properties(header PROPERTIES CXX_STANDARD 11 CXX_EXTENSIONS OFF)
@@ -59,6 +62,7 @@ if(LATHE_SANITIZE)
 endif()
 add_device_test(api cpu)
 add_device_test(range cpu)
+add_device_test(allocations cpu)
 add_device_test(solvers cpu ARGS ${suite} 1000 ${random_problems})
 foreach(feature avx512 avx2)
   add_device_test(range cpu-without-${feature} ENV LATHE_TEST_WITHOUT=${feature})

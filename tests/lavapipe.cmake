@@ -26,10 +26,21 @@ target_link_libraries(adopt PRIVATE test_support)
 target_include_directories(adopt SYSTEM PRIVATE ${VULKAN_HEADERS})
 add_device_test(adopt lavapipe ENV ${lavapipe_8})
 
+# These programs have a mock between the library and lavapipe.
+foreach(name limits vulkan_faults)
+  add_executable(${name} ${name}.c mock_driver.c)
+  target_link_libraries(${name} PRIVATE test_support)
+  target_include_directories(${name} SYSTEM PRIVATE ${VULKAN_HEADERS})
+  target_link_options(${name} PRIVATE LINKER:--wrap=dlsym)
+endforeach()
+add_device_test(vulkan_faults lavapipe ENV ${lavapipe_8})
+add_device_test(allocations lavapipe ENV ${lavapipe_8})
+
 add_device_test(api lavapipe ENV ${lavapipe_8})
 add_device_test(solvers lavapipe-8 ARGS ${suite} 1 4 ENV ${lavapipe_8})
 if(NOT LATHE_SANITIZE) # the rest tries shaders, which no sanitizer sees
   set_property(TEST library APPEND PROPERTY ENVIRONMENT ${lavapipe_8} CMAKE_PREFIX_PATH=${vulkan_libraries}/..)
+  add_device_test(limits lavapipe ENV ${lavapipe_8})
   add_device_test(range lavapipe ENV ${lavapipe_8})
   add_device_test(solvers lavapipe-4 ARGS ${suite} 1 4 ENV ${lavapipe_4})
   add_device_test(solvers lavapipe-16 ARGS ${suite} 1 4 ENV ${lavapipe_16})

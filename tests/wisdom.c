@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "faulty_solvers.h"
 #include "support.h"
+#include "tour.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -19,7 +20,7 @@
 #define LAYER OF_LENGTH(400)
 #define OTHER_LAYER "conv c=4 k=4 in=400 kernel=3 pad=1"
 
-static char folder[32];
+static struct folder folder;
 
 static struct lathe_device *open_faulty(const char *wisdom, uint32_t threads) {
     struct lathe_device *device;
@@ -32,37 +33,29 @@ static struct lathe_device *open_faulty(const char *wisdom, uint32_t threads) {
 /* What the next process would see. */
 static void restart(void) {
     tear_down_device(NULL);
-    tested = (struct tested){open_faulty(folder, 1)};
+    tested = (struct tested){open_faulty(folder.path, 1)};
     memset(fault_runs, 0, sizeof fault_runs);
 }
 
 static int set_up(void **state __attribute__((unused))) {
-    (void)snprintf(folder, sizeof folder, "wisdom-XXXXXX");
-    assert_non_null(mkdtemp(folder));
+    folder = folder_create();
     tested = (struct tested){0};
     only_fault = SKIPS_AN_EDGE;
     restart();
     return 0;
 }
 
-static glob_t files_matching(const char *ending) {
-    char pattern[64];
-    (void)snprintf(pattern, sizeof pattern, "%s/*%s", folder, ending);
-    glob_t found = {0};
-    (void)glob(pattern, 0, NULL, &found);
-    return found;
-}
-
 static int tear_down(void **state) {
     tear_down_device(state);
-    glob_t all = files_matching("");
-    for (size_t i = 0; i < all.gl_pathc; i++) assert_int_equal(remove(all.gl_pathv[i]), 0);
-    globfree(&all);
-    return rmdir(folder);
+    folder_remove(&folder);
+    return 0;
 }
 
 static const char *records_path(void) {
-    glob_t found = files_matching(".txt");
+    char pattern[64];
+    (void)snprintf(pattern, sizeof pattern, "%s/*.txt", folder.path);
+    glob_t found;
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
     assert_int_equal(found.gl_pathc, 1);
     const size_t size = strlen(found.gl_pathv[0]) + 1;
     const char *path = memcpy(test_memory(size), found.gl_pathv[0], size);
@@ -175,7 +168,7 @@ TEST(tuning_stops_at_its_budget_and_keeps_what_it_found) {
 }
 
 TEST(two_writers_merge) {
-    struct lathe_device *other = open_faulty(folder, 1);
+    struct lathe_device *other = open_faulty(folder.path, 1);
     const struct lathe_problem problem = parsed(OTHER_LAYER);
     struct lathe_plan *plan;
     assert_ok(lathe_plan_create(other, &problem, NULL, &plan));
@@ -235,7 +228,7 @@ TEST(the_file_of_another_device_is_ignored) {
     (void)snprintf(ours, sizeof ours, "%s", records_path());
     assert_int_equal(unlink(ours), 0);
     tear_down_device(NULL);
-    tested.device = open_faulty(folder, 2);
+    tested.device = open_faulty(folder.path, 2);
     assert_true(needs_verifying(LAYER));
     assert_ok(lathe_wisdom_save(tested.device));
     assert_int_equal(rename(records_path(), ours), 0);
@@ -253,7 +246,7 @@ TEST(a_file_that_cannot_be_written_costs_only_speed) {
     assert_true(needs_verifying(LAYER));
     assert_fails(lathe_wisdom_save(tested.device), LATHE_UNSUPPORTED, "cannot write");
     assert_false(needs_verifying(LAYER));
-    assert_refused(lathe_wisdom_attach(tested.device, folder), "already");
+    assert_refused(lathe_wisdom_attach(tested.device, folder.path), "already");
 }
 
 #define IN_A_NEW_FOLDER(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

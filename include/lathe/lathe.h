@@ -315,7 +315,7 @@ struct lathe_sequence;
 LATHE_API lathe_status lathe_sequence_create(struct lathe_device *device, const struct lathe_step *steps, size_t count,
                                              struct lathe_sequence **sequence);
 
-/* Enqueues all the steps with one submit. */
+/* Enqueues all the steps with one submit, or with several if one would be long enough to near a GPU's watchdog. */
 LATHE_API lathe_status lathe_sequence_run(struct lathe_stream *stream, struct lathe_sequence *sequence);
 LATHE_API void lathe_sequence_destroy(struct lathe_sequence *sequence);
 

@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 #include "vulkan/adopt.h"
+#include "vulkan/launches.h"
 #include "vulkan/pipeline.h"
 #include "vulkan/probe.h"
 #include "vulkan/solvers/table.h"
@@ -134,4 +135,7 @@ const struct backend lt_vulkan_backend = {
     .replay = lt_vk_replay,
     .elapsed = lt_vk_elapsed,
     .pulse = lt_vk_pulse,
+    .trace = lt_vk_trace,
+    .import_kernels = lt_vk_import_kernels,
+    .export_kernels = lt_vk_export_kernels,
 };

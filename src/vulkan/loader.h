@@ -22,6 +22,7 @@
     X(CreateQueryPool) X(DestroyQueryPool) X(GetQueryPoolResults) \
     X(CreateShaderModule) X(DestroyShaderModule) X(CreatePipelineLayout) X(DestroyPipelineLayout) \
     X(CreateComputePipelines) X(DestroyPipeline) \
+    X(CreatePipelineCache) X(DestroyPipelineCache) X(MergePipelineCaches) X(GetPipelineCacheData) \
     X(CreateCommandPool) X(DestroyCommandPool) X(AllocateCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer) \
     X(CmdBindPipeline) X(CmdPushConstants) X(CmdDispatch) X(CmdPipelineBarrier) X(CmdCopyBuffer) X(CmdFillBuffer) \
     X(CmdResetQueryPool) X(CmdWriteTimestamp)
@@ -30,6 +31,7 @@
 struct vulkan {
     void *library;
     VkInstance instance;
+    VkPipelineCache cache; /* once the device has a folder for its wisdom */
 #define DECLARE(name) PFN_vk##name name;
     INSTANCE_FUNCTIONS(DECLARE)
     DEVICE_FUNCTIONS(DECLARE)
@@ -46,6 +48,7 @@ static inline lathe_status vk_status(VkResult result, const char *call) {
     switch (result) {
     case VK_SUCCESS:
     case VK_INCOMPLETE: return lt_ok();
+    case VK_ERROR_MEMORY_MAP_FAILED:
     case VK_ERROR_OUT_OF_HOST_MEMORY: return FAIL(LATHE_OUT_OF_MEMORY, "vk%s: the host is out of memory", call);
     case VK_ERROR_OUT_OF_DEVICE_MEMORY:
     case VK_ERROR_TOO_MANY_OBJECTS: return FAIL(LATHE_OUT_OF_MEMORY, "vk%s: the device is out of memory", call);

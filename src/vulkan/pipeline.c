@@ -1,7 +1,7 @@
 #include "vulkan/pipeline.h"
 
 #include "base/arith.h"
-#include "base/random.h"
+#include "base/hash.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +11,7 @@ struct pipeline {
     const struct shader *shader;
     struct constants constants;
     VkPipeline handle;
+    uint64_t identity;
 };
 
 static const VkSpecializationMapEntry entries[] = {
@@ -38,17 +39,14 @@ static lathe_status compile(const struct gpu *gpu, struct pipeline *pipeline) {
         .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, whole_subgroups ? &subgroup : NULL,
                   whole_subgroups ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0,
                   VK_SHADER_STAGE_COMPUTE_BIT, module, "main", &values}};
-    const lathe_status status = VK(vk, CreateComputePipelines, gpu->device, NULL, 1, &info, NULL, &pipeline->handle);
+    const lathe_status status =
+        VK(vk, CreateComputePipelines, gpu->device, vk->cache, 1, &info, NULL, &pipeline->handle);
     vk->DestroyShaderModule(gpu->device, module, NULL);
     return status;
 }
 
 static struct pipeline **bucket_of(struct gpu *gpu, const struct constants *constants) {
-    uint32_t words[COUNT_OF(entries)];
-    memcpy(words, constants, sizeof words);
-    uint64_t hash = 0;
-    for (size_t i = 0; i < COUNT_OF(words); i++) hash = random_bits(hash, words[i]);
-    return &gpu->pipelines[hash % PIPELINE_BUCKETS];
+    return &gpu->pipelines[lt_hash(0, constants, sizeof *constants) % PIPELINE_BUCKETS];
 }
 
 lathe_status lt_vk_pipeline(struct gpu *gpu, const struct shader *shader, const struct constants *constants,
@@ -64,6 +62,7 @@ lathe_status lt_vk_pipeline(struct gpu *gpu, const struct shader *shader, const 
         entry = malloc(sizeof *entry);
         if (!entry) return lt_out_of_memory();
         *entry = (struct pipeline){.shader = shader, .constants = *constants};
+        entry->identity = lt_hash(lt_hash(0, shader->words, shader->bytes), constants, sizeof *constants);
         const lathe_status status = compile(gpu, entry);
         if (status.code) {
             free(entry);
@@ -78,7 +77,18 @@ lathe_status lt_vk_pipeline(struct gpu *gpu, const struct shader *shader, const 
     return lt_ok();
 }
 
+uint64_t lt_vk_pipeline_identity(struct gpu *gpu, uint64_t pipeline) {
+    uint64_t identity = 0;
+    pthread_mutex_lock(&gpu->pipelines_lock);
+    for (size_t b = 0; b < PIPELINE_BUCKETS && !identity; b++)
+        for (const struct pipeline *entry = gpu->pipelines[b]; entry; entry = entry->next)
+            if ((uint64_t)entry->handle == pipeline) identity = entry->identity;
+    pthread_mutex_unlock(&gpu->pipelines_lock);
+    return identity;
+}
+
 void lt_vk_pipelines_destroy(struct gpu *gpu) {
+    gpu->vk.DestroyPipelineCache(gpu->device, gpu->vk.cache, NULL);
     for (size_t b = 0; b < PIPELINE_BUCKETS; b++)
         while (gpu->pipelines[b]) {
             struct pipeline *entry = gpu->pipelines[b];
@@ -86,4 +96,38 @@ void lt_vk_pipelines_destroy(struct gpu *gpu) {
             gpu->vk.DestroyPipeline(gpu->device, entry->handle, NULL);
             free(entry);
         }
+}
+
+static lathe_status create_cache(const struct gpu *gpu, struct contents stored, VkPipelineCache *cache) {
+    const VkPipelineCacheCreateInfo info = {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
+                                            .initialDataSize = stored.size, .pInitialData = stored.data};
+    VkPipelineCache made;
+    TRY(VK(&gpu->vk, CreatePipelineCache, gpu->device, &info, NULL, &made));
+    *cache = made;
+    return lt_ok();
+}
+
+lathe_status lt_vk_import_kernels(struct lathe_device *device, struct contents stored) {
+    return create_cache(gpu_of(device), stored, &gpu_of(device)->vk.cache);
+}
+
+static lathe_status merge_into(const struct gpu *gpu, VkPipelineCache both, size_t stored_size,
+                               struct contents *merged) {
+    size_t size;
+    TRY(VK(&gpu->vk, MergePipelineCaches, gpu->device, both, 1, &gpu->vk.cache));
+    TRY(VK(&gpu->vk, GetPipelineCacheData, gpu->device, both, &size, NULL));
+    if (size == stored_size || !size) return lt_ok();
+    *merged = (struct contents){malloc(size), size};
+    if (!merged->data) return lt_out_of_memory();
+    return VK(&gpu->vk, GetPipelineCacheData, gpu->device, both, &merged->size, merged->data);
+}
+
+/* Into a third cache, because other threads may be compiling into the device's own. */
+lathe_status lt_vk_export_kernels(struct lathe_device *device, struct contents stored, struct contents *merged) {
+    const struct gpu *gpu = gpu_of(device);
+    VkPipelineCache both;
+    TRY(create_cache(gpu, stored, &both));
+    const lathe_status status = merge_into(gpu, both, stored.size, merged);
+    gpu->vk.DestroyPipelineCache(gpu->device, both, NULL);
+    return status;
 }

@@ -24,6 +24,13 @@ struct constants {
 lathe_status lt_vk_pipeline(struct gpu *gpu, const struct shader *shader, const struct constants *constants,
                             VkPipeline *pipeline);
 
+/* A hash of its code and constants, which is the same in every process. */
+uint64_t lt_vk_pipeline_identity(struct gpu *gpu, uint64_t pipeline);
+
 void lt_vk_pipelines_destroy(struct gpu *gpu);
+
+/* The entries of struct backend. */
+lathe_status lt_vk_import_kernels(struct lathe_device *device, struct contents stored);
+lathe_status lt_vk_export_kernels(struct lathe_device *device, struct contents stored, struct contents *merged);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/clock.h"
+#include "vulkan/launches.h"
 
 #include <stdlib.h>
 
@@ -17,19 +18,23 @@ static VkCommandBuffer commands_of(const struct gpu_stream *stream) {
     return stream->submits[stream->current].commands;
 }
 
+static lathe_status allocate_commands(const struct gpu_stream *stream, VkCommandBuffer *commands) {
+    const struct gpu *gpu = gpu_under(stream);
+    const VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                              .commandPool = stream->pool, .commandBufferCount = 1};
+    return VK(&gpu->vk, AllocateCommandBuffers, gpu->device, &info, commands);
+}
+
 static lathe_status set_up(struct gpu_stream *stream) {
     const struct gpu *gpu = gpu_under(stream);
     const VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                           .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                           .queueFamilyIndex = gpu->hardware.queue_family};
     TRY(VK(&gpu->vk, CreateCommandPool, gpu->device, &pool, NULL, &stream->pool));
-    const VkCommandBufferAllocateInfo commands = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                                  .commandPool = stream->pool, .commandBufferCount = 1};
-    if (stream->is_recording)
-        return VK(&gpu->vk, AllocateCommandBuffers, gpu->device, &commands, &stream->submits[0].commands);
+    if (stream->is_recording) return allocate_commands(stream, &stream->submits[0].commands);
     const VkFenceCreateInfo fence = {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
     for (struct submit *submit = stream->submits; submit < stream->submits + SUBMITS; submit++) {
-        TRY(VK(&gpu->vk, AllocateCommandBuffers, gpu->device, &commands, &submit->commands));
+        TRY(allocate_commands(stream, &submit->commands));
         TRY(VK(&gpu->vk, CreateFence, gpu->device, &fence, NULL, &submit->done));
     }
     return lt_ok();
@@ -43,6 +48,7 @@ static lathe_status begin(struct gpu_stream *stream) {
     TRY(VK(&gpu_under(stream)->vk, BeginCommandBuffer, commands_of(stream), &info));
     stream->open = true;
     stream->dispatches = 0;
+    stream->seconds = 0;
     stream->bound = VK_NULL_HANDLE;
     return lt_ok();
 }
@@ -102,6 +108,7 @@ void lt_vk_stream_destroy(struct lathe_stream *base) {
     }
     gpu->vk.DestroyCommandPool(gpu->device, stream->pool, NULL);
     gpu->vk.DestroyQueryPool(gpu->device, stream->stamps, NULL);
+    free(stream->earlier);
     free(stream);
 }
 
@@ -135,19 +142,41 @@ lathe_status lt_vk_flush(struct gpu_stream *stream) {
 
 lathe_status lt_vk_wait(struct lathe_stream *base) {
     struct gpu_stream *stream = gpu_stream_of(base);
-    TRY(lt_vk_flush(stream));
-    for (int i = 0; i < SUBMITS; i++) TRY(retire(gpu_under(stream), &stream->submits[i]));
-    return lt_ok();
+    /* Whatever fails, the caller is about to free what earlier submits use. */
+    lathe_status status = lt_vk_flush(stream);
+    for (int i = 0; i < SUBMITS; i++) {
+        const lathe_status retired = retire(gpu_under(stream), &stream->submits[i]);
+        if (!status.code) status = retired;
+    }
+    return status;
 }
 
 void lt_vk_barrier(struct lathe_stream *stream) { gpu_stream_of(stream)->barrier_wanted = true; }
 
+/* Ends the current submit, or in a recording the part that will be one. */
+static lathe_status cut(struct gpu_stream *stream) {
+    if (!stream->is_recording) return lt_vk_flush(stream);
+    if (!stream->pool) return lt_ok(); /* a caller's own command buffer, which only the caller can end */
+    VkCommandBuffer *earlier = realloc(stream->earlier, (stream->earlier_count + 1) * sizeof(VkCommandBuffer));
+    if (!earlier) return lt_out_of_memory();
+    stream->earlier = earlier;
+    earlier[stream->earlier_count++] = commands_of(stream);
+    stream->open = false;
+    TRY(VK(&gpu_under(stream)->vk, EndCommandBuffer, commands_of(stream)));
+    return allocate_commands(stream, &stream->submits[0].commands);
+}
+
 lathe_status lt_vk_dispatch(struct lathe_stream *base, VkPipeline pipeline, struct arguments arguments, int64_t count) {
     struct gpu_stream *stream = gpu_stream_of(base);
     const struct gpu *gpu = gpu_under(stream);
-    const int64_t most = gpu->hardware.limits.maxComputeWorkGroupCount[0];
+    if (stream->trace) return lt_vk_count_launch(stream->trace, pipeline, count);
+    const double each = lt_vk_workgroup_seconds(base->launches, pipeline);
+    const int64_t most = lt_vk_dispatch_size(gpu, count, each);
     for (int64_t first = 0; first < count; first += most) {
+        const double seconds = each * (double)min64(most, count - first);
+        if (stream->open && stream->seconds > 0 && stream->seconds + seconds > SUBMIT_SECONDS) TRY(cut(stream));
         TRY(begin(stream));
+        stream->seconds += seconds;
         VkCommandBuffer commands = commands_of(stream);
         if (stream->barrier_wanted) order_kernels(stream);
         if (stream->bound != pipeline) gpu->vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
@@ -184,6 +213,8 @@ lathe_status lt_vk_seal(struct lathe_stream *base) {
 lathe_status lt_vk_replay(struct lathe_stream *stream, struct lathe_stream *recording) {
     TRY(lt_vk_flush(gpu_stream_of(stream)));
     gpu_stream_of(recording)->replayed_at = lt_now();
+    for (size_t i = 0; i < gpu_stream_of(recording)->earlier_count; i++)
+        TRY(send(gpu_stream_of(stream), gpu_stream_of(recording)->earlier[i]));
     return send(gpu_stream_of(stream), commands_of(gpu_stream_of(recording)));
 }
 

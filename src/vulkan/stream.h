@@ -24,15 +24,19 @@ struct gpu_stream {
     bool open;           /* the current command buffer has been begun */
     bool barrier_wanted; /* before the next dispatch */
     uint32_t dispatches; /* in the current command buffer */
+    double seconds;      /* what they may take, by the cost model */
     VkPipeline bound;
+    struct launches *trace; /* if set, the stream only counts what it is given */
     bool is_recording;
+    VkCommandBuffer *earlier; /* the parts of a long recording before the current one; each is a submit */
+    size_t earlier_count;
     VkQueryPool stamps; /* of a recording, if the queue has a clock */
     double replayed_at;
 };
 
 static inline struct gpu_stream *gpu_stream_of(struct lathe_stream *stream) { return (struct gpu_stream *)stream; }
 
-/* Runs workgroups 0 to count - 1, in as many dispatches as the device's limit needs. */
+/* Runs workgroups 0 to count - 1, in as many dispatches and submits as the device's limit and its watchdog need. */
 lathe_status lt_vk_dispatch(struct lathe_stream *stream, VkPipeline pipeline, struct arguments arguments,
                             int64_t count);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define PIECE (16 * MIB)
+#define PIECE_ON_DEVICE (1024 * MIB) /* what slow memory moves well inside a watchdog's time */
 
 static VkBuffer handle_of(const struct lathe_buffer *range) { return ((struct allocation *)range->allocation)->buffer; }
 
@@ -72,15 +73,29 @@ lathe_status lt_vk_read(struct lathe_stream *base, const struct lathe_buffer *fr
     return lt_ok();
 }
 
-lathe_status lt_vk_copy(struct lathe_stream *stream, const struct lathe_buffer *to, const struct lathe_buffer *from) {
-    return copy_region(gpu_stream_of(stream), handle_of(to), handle_of(from),
-                       (VkBufferCopy){offset_of(from), offset_of(to), from->size});
+/* With no source, it poisons. */
+static lathe_status overwrite(struct gpu_stream *stream, const struct lathe_buffer *to, const struct lathe_buffer *from,
+                              int64_t total) {
+    for (int64_t at = 0; at < total && !stream->trace; at += PIECE_ON_DEVICE) {
+        if (at && !stream->is_recording) TRY(lt_vk_flush(stream));
+        const int64_t size = min64(PIECE_ON_DEVICE, total - at);
+        if (from) {
+            const VkBufferCopy region = {offset_of(from) + at, offset_of(to) + at, size};
+            TRY(copy_region(stream, handle_of(to), handle_of(from), region));
+            continue;
+        }
+        VkCommandBuffer commands;
+        TRY(lt_vk_transfer_begin(stream, &commands));
+        gpu_of(stream->base.device)->vk.CmdFillBuffer(commands, handle_of(to), offset_of(to) + at, size, UINT32_MAX);
+        lt_vk_transfer_end(stream);
+    }
+    return lt_ok();
 }
 
-lathe_status lt_vk_poison(struct lathe_stream *base, const struct lathe_buffer *buffer) {
-    VkCommandBuffer commands;
-    TRY(lt_vk_transfer_begin(gpu_stream_of(base), &commands));
-    gpu_of(base->device)->vk.CmdFillBuffer(commands, handle_of(buffer), offset_of(buffer), buffer->size, UINT32_MAX);
-    lt_vk_transfer_end(gpu_stream_of(base));
-    return lt_ok();
+lathe_status lt_vk_copy(struct lathe_stream *stream, const struct lathe_buffer *to, const struct lathe_buffer *from) {
+    return overwrite(gpu_stream_of(stream), to, from, (int64_t)from->size);
+}
+
+lathe_status lt_vk_poison(struct lathe_stream *stream, const struct lathe_buffer *buffer) {
+    return overwrite(gpu_stream_of(stream), buffer, NULL, (int64_t)buffer->size);
 }

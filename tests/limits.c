@@ -1,0 +1,130 @@
+/* Vulkan on a lesser device than the one at hand. */
+#include "base/arith.h"
+#include "mock_driver.h"
+#include "plan/solver.h"
+#include "support.h"
+#include "vulkan/launches.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { FEW_WORKGROUPS = 3, SHORT_RANGE = 1024 };
+
+static void to_the_least(VkPhysicalDeviceProperties *properties) {
+    VkPhysicalDeviceLimits *limits = &properties->limits;
+    limits->maxComputeSharedMemorySize = 16 << 10;
+    limits->maxComputeWorkGroupInvocations = limits->maxComputeWorkGroupSize[0] = 128;
+    limits->maxComputeWorkGroupCount[0] = FEW_WORKGROUPS;
+    limits->maxStorageBufferRange = SHORT_RANGE;
+}
+
+/* Which has no control of subgroups, and so none of the optional features. */
+static void to_vulkan_1_2(VkPhysicalDeviceProperties *properties) {
+    to_the_least(properties);
+    properties->apiVersion = VK_API_VERSION_1_2;
+}
+
+static void to_vulkan_1_1(VkPhysicalDeviceProperties *properties) { properties->apiVersion = VK_API_VERSION_1_1; }
+
+static void open_as(struct mock settings) {
+    mock = settings;
+    set_up_device(NULL);
+}
+
+static void verify_under(void (*lower)(VkPhysicalDeviceProperties *properties)) {
+    static const char *const texts[] = {"conv n=4 c=5 k=7 in=9x21 kernel=3 pad=1",
+                                        "conv_transpose n=2 c=6 k=5 in=170 kernel=4 stride=2 pad=1",
+                                        "matmul m=70 n=45 k=19", "matmul m=720 n=1 k=32 w=f16"};
+    open_as((struct mock){lower});
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const struct lathe_problem problem = parsed(texts[i]);
+        verified_survey(&problem, 1);
+    }
+    assert_int_equal(mock.widest_dispatch, FEW_WORKGROUPS);
+}
+
+TEST(every_solver_is_right_under_the_lowest_limits) { verify_under(to_the_least); }
+
+TEST(and_with_no_optional_feature) {
+    verify_under(to_vulkan_1_2);
+    assert_int_equal(tested.device->info.features & ~LATHE_FEATURE_F16, 0);
+}
+
+TEST(an_older_device_is_refused_by_name) {
+    mock = (struct mock){to_vulkan_1_1};
+    struct lathe_device *device;
+    assert_fails(lathe_device_open("vulkan", NULL, &device), LATHE_UNSUPPORTED, "lacks Vulkan 1.2");
+    assert_true(mock.asked_for_portable_drivers);
+}
+
+TEST(a_buffer_past_the_largest_allocation_is_refused) {
+    open_as((struct mock){.largest_allocation = MIB});
+    struct lathe_buffer *buffer;
+    assert_fails(lathe_buffer_create(tested.device, 2 * MIB, &buffer), LATHE_OUT_OF_MEMORY, "at most 1048576 bytes");
+}
+
+static long submits_of(const struct lathe_step *steps, size_t count) {
+    struct lathe_sequence *sequence;
+    assert_ok(lathe_sequence_create(tested.device, steps, count, &sequence));
+    const long before = mock.submits;
+    assert_ok(lathe_sequence_run(tested.stream, sequence));
+    assert_ok(lathe_stream_wait(tested.stream));
+    lathe_sequence_destroy(sequence);
+    return mock.submits - before;
+}
+
+TEST(long_work_is_cut_into_short_submits) {
+    enum { LENGTH = 1 << 18, PIECES = 8 };
+    open_as((struct mock){0});
+    struct lathe_plan *plan = test_plan("conv c=1 k=1 in=262144 kernel=2 pad_end=1", NULL);
+    float *x = test_memory(LENGTH * sizeof *x);
+    for (int i = 0; i < LENGTH; i++) x[i] = (float)(i % 251);
+    const struct lathe_weights *weights = test_weights(plan, (float[]){2, 1}, 2 * sizeof(float));
+    struct lathe_step steps[] = {{plan, args_for(plan, x, weights)}, {plan, args_for(plan, x, weights)}};
+    assert_int_equal(submits_of(steps, 2), 1);
+    const float *expected = read_floats(steps[0].args.y, LENGTH * sizeof *x);
+    assert_true(expected[LENGTH - 2] == 2 * x[LENGTH - 2] + x[LENGTH - 1]);
+
+    plan->launches.seconds = 0.6 * SUBMIT_SECONDS;
+    assert_true(submits_of(steps, 2) >= 2);
+
+    plan->launches.seconds = PIECES * SUBMIT_SECONDS;
+    steps[0].args = args_for(plan, x, weights);
+    assert_true(submits_of(steps, 1) >= PIECES);
+    assert_memory_equal(read_floats(steps[0].args.y, LENGTH * sizeof *x), expected, LENGTH * sizeof *x);
+
+    const struct lathe_args args = args_for(plan, x, weights);
+    const long before = mock.submits;
+    assert_memory_equal(run_and_read(plan, &args), expected, LENGTH * sizeof *x);
+    assert_true(mock.submits - before >= PIECES);
+}
+
+/* The cost model has a few favourites for each band of lengths, and an odd length may have a kernel of its own. */
+TEST(ever_new_lengths_share_a_few_pipelines) {
+    enum { LENGTHS = 300 };
+    open_as((struct mock){0});
+    long verified = 0;
+    for (int i = 0; i < LENGTHS; i++) {
+        char text[64];
+        (void)snprintf(text, sizeof text, "conv c=2 k=2 in=%d kernel=3 pad=1", 2000 + i * 1237 % 9001);
+        const long submits = mock.submits;
+        test_plan(text, NULL);
+        verified += mock.submits > submits;
+    }
+    assert_in_range(mock.pipelines, 1, LENGTHS / 15);
+    assert_in_range(verified, 1, LENGTHS / 15);
+}
+
+#define THEN_CLOSE(test) cmocka_unit_test_teardown(test, tear_down_device)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        THEN_CLOSE(every_solver_is_right_under_the_lowest_limits),
+        THEN_CLOSE(and_with_no_optional_feature),
+        cmocka_unit_test(an_older_device_is_refused_by_name),
+        THEN_CLOSE(a_buffer_past_the_largest_allocation_is_refused),
+        THEN_CLOSE(long_work_is_cut_into_short_submits),
+        THEN_CLOSE(ever_new_lengths_share_a_few_pipelines),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
