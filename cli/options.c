@@ -91,6 +91,7 @@ static const char *const format_names[] = {"table", "markdown", "csv", "json", "
 static const char *const effort_names[] = {"estimate", "measure", NULL};
 static const char *const family_names[] = {"conv", "matmul", NULL};
 
+enum { CHECK_CANDIDATES = 64 }; /* a Vulkan solver has thousands, and no plan goes far down its list */
 enum { QUICK_CANDIDATES = 2, QUICK_WARMUP = 1, QUICK_RUNS = 3, MAX_THREADS = 4096, MAX_REPEATS = 1000000 };
 
 static _Noreturn void print_help(void) {
@@ -181,7 +182,7 @@ static void apply(struct options *options, enum flag_id id, char *value) {
 static void apply_implied(struct options *options, const bool given[FLAG_COUNT]) {
     struct lathe_plan_options *plan = &options->survey.plan;
     options->survey.timed = options->command == COMMAND_BENCH;
-    if (!given[CANDIDATES] && options->command == COMMAND_CHECK) plan->candidates = UINT32_MAX;
+    if (!given[CANDIDATES] && options->command == COMMAND_CHECK) plan->candidates = CHECK_CANDIDATES;
     if (!given[QUICK]) return;
     if (!given[CANDIDATES]) plan->candidates = QUICK_CANDIDATES;
     if (!given[WARMUP]) plan->warmup = QUICK_WARMUP;

@@ -57,10 +57,17 @@ TEST(an_older_device_is_refused_by_name) {
     assert_true(mock.asked_for_portable_drivers);
 }
 
-TEST(a_buffer_past_the_largest_allocation_is_refused) {
+TEST(a_tensor_may_span_several_allocations) {
+    open_as((struct mock){.largest_allocation = (uint64_t)16 * MIB});
+    if (!gpu_of(tested.device)->hardware.largest_sparse_buffer) skip();
+    const struct lathe_problem problem = parsed("conv c=1 k=40 in=512x512 kernel=1");
+    verified_survey(&problem, 1);
+}
+
+TEST(a_buffer_past_the_limit_is_refused) {
     open_as((struct mock){.largest_allocation = MIB});
     struct lathe_buffer *buffer;
-    assert_fails(lathe_buffer_create(tested.device, 2 * MIB, &buffer), LATHE_OUT_OF_MEMORY, "at most 1048576 bytes");
+    assert_fails(lathe_buffer_create(tested.device, (size_t)100 * MIB, &buffer), LATHE_OUT_OF_MEMORY, "allows at most");
 }
 
 static long submits_of(const struct lathe_step *steps, size_t count) {
@@ -122,7 +129,8 @@ int main(void) {
         THEN_CLOSE(every_solver_is_right_under_the_lowest_limits),
         THEN_CLOSE(and_with_no_optional_feature),
         cmocka_unit_test(an_older_device_is_refused_by_name),
-        THEN_CLOSE(a_buffer_past_the_largest_allocation_is_refused),
+        THEN_CLOSE(a_tensor_may_span_several_allocations),
+        THEN_CLOSE(a_buffer_past_the_limit_is_refused),
         THEN_CLOSE(long_work_is_cut_into_short_submits),
         THEN_CLOSE(ever_new_lengths_share_a_few_pipelines),
     };

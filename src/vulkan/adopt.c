@@ -79,6 +79,7 @@ lathe_status lt_vk_describe_adopted(struct gpu *gpu, const struct lathe_vulkan_c
     const char *missing = missing_requirement(context->create_info);
     if (missing) return FAIL(LATHE_BAD_ARGUMENT, "create_info: the device must be made with %s", missing);
     if (!(enabled & LATHE_FEATURE_SHUFFLE)) hardware->fixes_subgroup_size = false;
+    hardware->largest_sparse_buffer = 0;
     return take_queue(gpu, context);
 }
 

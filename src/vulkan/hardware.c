@@ -100,7 +100,8 @@ static bool find_matrix_shape(const struct vulkan *vk, struct hardware *hardware
     return hardware->matrix_m > 0;
 }
 
-static bool find_queue(const struct vulkan *vk, struct hardware *hardware) {
+/* Returns what the queue can do, or 0 if none computes. */
+static VkQueueFlags find_queue(const struct vulkan *vk, struct hardware *hardware) {
     VkQueueFamilyProperties families[16];
     uint32_t count = COUNT_OF(families);
     vk->GetPhysicalDeviceQueueFamilyProperties(hardware->physical, &count, families);
@@ -108,9 +109,9 @@ static bool find_queue(const struct vulkan *vk, struct hardware *hardware) {
         if (families[i].queueFlags & VK_QUEUE_COMPUTE_BIT) {
             hardware->queue_family = i;
             hardware->timestamp_bits = families[i].timestampValidBits;
-            return true;
+            return families[i].queueFlags;
         }
-    return false;
+    return 0;
 }
 
 bool lt_vk_coopmat2_suffices(const VkPhysicalDeviceCooperativeMatrix2FeaturesNV *has) {
@@ -175,12 +176,17 @@ lathe_status lt_vk_describe(const struct vulkan *vk, VkPhysicalDevice physical, 
     vk->GetPhysicalDeviceFeatures2(physical, &features.core);
     vk->GetPhysicalDeviceProperties2(physical, &properties.core);
 
+    const VkQueueFlags queue = find_queue(vk, hardware);
     hardware->lacks = !features.v12.bufferDeviceAddress        ? "bufferDeviceAddress"
                       : !features.core.features.shaderInt64    ? "shaderInt64"
                       : !features.v11.storageBuffer16BitAccess ? "storageBuffer16BitAccess"
-                      : !find_queue(vk, hardware)              ? "a compute queue"
+                      : !queue                                 ? "a compute queue"
                                                                : NULL;
     hardware->largest_allocation = properties.v11.maxMemoryAllocationSize;
+    if (v13 && features.core.features.sparseBinding && queue & VK_QUEUE_SPARSE_BINDING_BIT) {
+        const uint64_t longest = properties.v13.maxBufferSize, memory = hardware->info.memory_bytes;
+        hardware->largest_sparse_buffer = longest < memory ? longest : memory;
+    }
     hardware->portability_subset = has.portability_subset;
     hardware->coopmat2_reserved_shared = properties.coopmat2.cooperativeMatrixWorkgroupScopeReservedSharedMemory;
     hardware->fixes_subgroup_size = features.v13.subgroupSizeControl && features.v13.computeFullSubgroups &&
@@ -203,6 +209,7 @@ lathe_status lt_vk_create_device(const struct vulkan *vk, const struct hardware 
     struct features on;
     chain_features(&on, hardware->fixes_subgroup_size, coopmat, coopmat2);
     on.core.features.shaderInt64 = on.v11.storageBuffer16BitAccess = on.v12.bufferDeviceAddress = true;
+    on.core.features.sparseBinding = hardware->largest_sparse_buffer > 0;
     on.v12.shaderFloat16 = on.v12.vulkanMemoryModel = on.coopmat.cooperativeMatrix = coopmat;
     on.v13.subgroupSizeControl = on.v13.computeFullSubgroups = on.v13.maintenance4 = true;
     on.v13.shaderIntegerDotProduct = (used & LATHE_FEATURE_DOT) != 0;

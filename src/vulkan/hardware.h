@@ -12,6 +12,7 @@ struct hardware {
     VkPhysicalDeviceLimits limits;
     VkPhysicalDeviceMemoryProperties memory;
     uint64_t largest_allocation;
+    uint64_t largest_sparse_buffer; /* 0 without sparse binding */
     uint32_t queue_family, timestamp_bits;
     bool fixes_subgroup_size; /* pipelines can demand full subgroups of info.subgroup_size */
     bool portability_subset;

@@ -15,7 +15,7 @@
     X(GetPhysicalDeviceCooperativeMatrixPropertiesKHR) X(CreateDevice) X(GetDeviceProcAddr)
 
 #define DEVICE_FUNCTIONS(X) \
-    X(DestroyDevice) X(GetDeviceQueue) X(QueueSubmit) \
+    X(DestroyDevice) X(GetDeviceQueue) X(QueueSubmit) X(QueueBindSparse) \
     X(CreateBuffer) X(DestroyBuffer) X(GetBufferMemoryRequirements) X(BindBufferMemory) X(GetBufferDeviceAddress) \
     X(AllocateMemory) X(FreeMemory) X(MapMemory) \
     X(CreateFence) X(DestroyFence) X(ResetFences) X(WaitForFences) \

@@ -30,7 +30,7 @@ static void copy_on_host(void *to, const void *from, int64_t size) {
 
 /* The staging memory of the current submit, which the device has finished with. */
 static lathe_status stage(struct gpu_stream *stream, int64_t size, const struct allocation **staging) {
-    const struct gpu *gpu = gpu_of(stream->base.device);
+    struct gpu *gpu = gpu_of(stream->base.device);
     struct submit *submit = &stream->submits[stream->current];
     *staging = &submit->staging;
     if (submit->staging_bytes >= (size_t)size) return lt_ok();

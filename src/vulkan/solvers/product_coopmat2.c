@@ -1,4 +1,4 @@
-/* im2col and then product_coopmat2.comp. */
+/* A pass that rounds x to f16, and then product_coopmat2.comp. As a lowering of convolution it wins nowhere. */
 #include "base/number.h"
 #include "vulkan/solvers/table.h"
 #include "vulkan/solvers/two_pass.h"
@@ -64,7 +64,7 @@ static lathe_status prepare(struct lathe_plan *plan) {
 
 const struct solver lt_vk_matmul_coopmat2 = {
     .name = "matmul_coopmat2",
-    .families = FAMILY_DENSE | FAMILY_POINTWISE | FAMILY_MATMUL,
+    .families = FAMILY_MATMUL,
     .knobs = {"threads", "rows", "positions", "depth", "unroll"},
     .state_bytes = sizeof(struct two_pass),
     .offer = offer,
