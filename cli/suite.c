@@ -137,15 +137,21 @@ static struct suite suite_named_after(const char *path) {
     return suite;
 }
 
-struct suite suite_read(const char *path, const char *overrides) {
-    FILE *file = fopen(path, "r");
-    if (!file) err(EXIT_BAD_INPUT, "%s", path);
+struct suite suite_read_from(FILE *file, const char *path, const char *overrides) {
     struct reader reader = {path, overrides, .suite = suite_named_after(path)};
     char *text = NULL;
     size_t capacity = 0;
     for (ssize_t length; (length = getline(&text, &capacity, file)) >= 0;) read_lines(&reader, text, length);
     free(text);
-    if (ferror(file) || fclose(file)) err(EXIT_BAD_INPUT, "%s", path);
+    if (ferror(file)) err(EXIT_BAD_INPUT, "%s", path);
     if (!reader.suite.size) errx(EXIT_BAD_INPUT, "%s: there is no case in this file", path);
     return reader.suite;
+}
+
+struct suite suite_read(const char *path, const char *overrides) {
+    FILE *file = fopen(path, "r");
+    if (!file) err(EXIT_BAD_INPUT, "%s", path);
+    const struct suite suite = suite_read_from(file, path, overrides);
+    (void)fclose(file);
+    return suite;
 }

@@ -4,6 +4,7 @@
 #define LATHE_CLI_SUITE_H
 
 #include <lathe/lathe.h>
+#include <stdio.h>
 
 /* What stands in the `case` column of the rows that sum up a suite. No case may have these names. */
 #define TOTAL_CASE "total"
@@ -26,6 +27,9 @@ struct suite {
 
 /* The suite is named after the file. `overrides` holds key=value words for every problem, and may be NULL. */
 struct suite suite_read(const char *path, const char *overrides);
+
+/* The same for a file that is open already. */
+struct suite suite_read_from(FILE *file, const char *path, const char *overrides);
 
 struct suite suite_empty(const char *name);
 void suite_add(struct suite *suite, const char *name, const struct lathe_problem *problem, int count);

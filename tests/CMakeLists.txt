@@ -27,6 +27,8 @@ target_compile_options(header PRIVATE -Wpedantic)
 target_link_libraries(header PRIVATE lathe_shared)
 add_test(NAME header COMMAND header)
 
+add_subdirectory(fuzz)
+
 # ---- The command and the installed library ----
 
 add_executable(faulty_lathe faulty_command.c)

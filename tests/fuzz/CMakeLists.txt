@@ -1,0 +1,10 @@
+# libFuzzer targets. scripts/fuzz builds and runs them. Other builds only compile them, for the warnings and the linter.
+foreach(name problem suite wisdom)
+  if(LATHE_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz_${name} ${name}.c)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer $<$<STREQUAL:${name},suite>:LINKER:--wrap=errx>)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.c)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE lathe_suites lathe_internal)
+endforeach()
