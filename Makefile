@@ -11,7 +11,7 @@ ctest = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --timeout 
 tracked = git ls-files -z --cached --others --exclude-standard
 c_files = $(tracked) '*.c' '*.h' '*.cpp'
 
-.PHONY: build demo wheel test test-plain test-sanitized configure-tests lint format clean
+.PHONY: build demo wheel test test-plain test-sanitized test-threads configure-tests lint format clean
 .NOTPARALLEL:
 
 build:
@@ -28,7 +28,7 @@ wheel:
 	scripts/setup build
 	CMAKE_PREFIX_PATH="$(CURDIR)/.toolchain/vulkan" python3 -m pip wheel --no-deps --wheel-dir build/wheel .
 
-test: test-plain test-sanitized
+test: test-plain test-sanitized test-threads
 
 configure-tests:
 	scripts/setup test
@@ -44,13 +44,20 @@ test-sanitized:
 	cmake --build build-sanitized
 	$(ctest) --test-dir build-sanitized
 
+# ThreadSanitizer cannot see OpenMP's own locks, so each of the test's threads works alone.
+test-threads:
+	scripts/setup test
+	$(configure_tests) -B build-threads -DLATHE_SANITIZE=thread -DCMAKE_C_FLAGS_RELEASE='-O0 -g1'
+	cmake --build build-threads --target threads
+	OMP_NUM_THREADS=1 $(ctest) --test-dir build-threads -R '^threads'
+
 lint: configure-tests
 	scripts/setup lint
 	$(c_files) | xargs -0 clang-format-14 --dry-run --Werror
 	"$(python)/ruff" check
 	"$(python)/ruff" format --check
 	"$(python)/mypy"
-	shellcheck scripts/setup .ci/*
+	shellcheck scripts/fuzz scripts/setup .ci/*
 	cmake --build build
 	run-clang-tidy-14 -quiet -p build -j $(JOBS) '^$(CURDIR)/(?!build)'
 
@@ -60,4 +67,4 @@ format:
 	"$(python)/ruff" format
 
 clean:
-	rm -rf build build-sanitized build-aarch64
+	rm -rf build build-sanitized build-threads build-fuzz build-aarch64

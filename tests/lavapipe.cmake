@@ -36,6 +36,7 @@ endforeach()
 add_device_test(vulkan_faults lavapipe ENV ${lavapipe_8})
 add_device_test(allocations lavapipe ENV ${lavapipe_8})
 
+add_device_test(threads lavapipe ENV ${lavapipe_8})
 add_device_test(api lavapipe ENV ${lavapipe_8})
 add_device_test(solvers lavapipe-8 ARGS ${suite} 1 4 ENV ${lavapipe_8})
 if(NOT LATHE_SANITIZE) # the rest tries shaders, which no sanitizer sees

@@ -1,7 +1,5 @@
 /* Inputs at which f16 sums, f16 operands or f16 block sums give infinity or zero. Every solver must get them right. */
 #include "base/arith.h"
-#include "problem/problem.h"
-#include "reference/reference.h"
 #include "support.h"
 
 #include <math.h>
@@ -24,18 +22,6 @@ static void assert_every_solver_gives(const struct lathe_survey *survey, const c
                 fail_msg("'%s' by %s: y[%zu] is %.9g, not %.9g", text, lathe_plan_describe(plan)->solver, i, y[i],
                          expected[i]);
     }
-}
-
-static float *reference_answer(const struct lathe_problem *problem, const struct inputs *inputs, size_t count) {
-    struct lathe_problem canonical;
-    assert_ok(lt_problem_canonical(problem, &canonical));
-    const struct reference reference = lt_reference(&canonical);
-    float *y = floats_of(count, 0);
-    for (size_t i = 0; i < count; i++) {
-        const struct spot spot = lt_reference_spot(&reference, (int64_t)i);
-        y[i] = (float)lt_reference_sum(&reference, inputs, &spot).value;
-    }
-    return y;
 }
 
 TEST(sums_of_4608_equal_terms) {

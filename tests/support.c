@@ -143,3 +143,15 @@ struct lathe_survey *verified_survey(const struct lathe_problem *problem, uint32
     if (!chosen) fail_msg("'%s': no solver runs it", text);
     return *survey;
 }
+
+float *reference_answer(const struct lathe_problem *problem, const struct inputs *inputs, size_t count) {
+    struct lathe_problem canonical;
+    assert_ok(lt_problem_canonical(problem, &canonical));
+    const struct reference reference = lt_reference(&canonical);
+    float *y = floats_of(count, 0);
+    for (size_t i = 0; i < count; i++) {
+        const struct spot spot = lt_reference_spot(&reference, (int64_t)i);
+        y[i] = (float)lt_reference_sum(&reference, inputs, &spot).value;
+    }
+    return y;
+}

@@ -2,6 +2,8 @@
 #ifndef LATHE_TESTS_SUPPORT_H
 #define LATHE_TESTS_SUPPORT_H
 
+#include "reference/reference.h"
+
 #include <lathe/measure.h>
 
 /* cmocka.h needs these before it. */
@@ -41,6 +43,9 @@ struct lathe_shape shape_of(const char *text);
 /* The arguments of a plan that has neither bias nor residual, with a new y and new scratch. */
 struct lathe_args args_for(const struct lathe_plan *plan, const void *x, const struct lathe_weights *weights);
 float *run_and_read(const struct lathe_plan *plan, const struct lathe_args *args);
+
+/* The first `count` sums of y, with no activation. */
+float *reference_answer(const struct lathe_problem *problem, const struct inputs *inputs, size_t count);
 
 /* Verifies the most promising configurations of every solver, and fails if one is wrong or none is right. */
 struct lathe_survey *verified_survey(const struct lathe_problem *problem, uint32_t candidates);

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pty
+import resource
 import shlex
 import signal
 import subprocess
@@ -346,6 +347,32 @@ def test_devices_heeds_its_flags(lathe):
 )
 def test_bad_input_is_named_with_status_2(lathe, arguments, words):
     assert words in lathe(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("problem", "status", "words"),
+    [
+        ("conv c=4 k=4 in=2000000x2000000 kernel=3", 2, "more than 2^40 elements"),
+        ("conv c=1 k=1 in=3000000000 kernel=3", 2, "must be from 1 to 2147483647"),
+        ("conv c=512 k=512 in=30000x30000 kernel=3", 1, "bytes, but cpu has"),
+        ("matmul m=1000000 n=1 k=1000000 w=q4_0", 1, "bytes, but cpu has"),
+        ("matmul m=20000 n=20000 k=20000", 1, "memory"),
+    ],
+)
+@pytest.mark.parametrize("command", ["bench", "tune"])
+def test_what_is_too_large_is_refused_under_a_cap(build, tmp_path, command, problem, status, words):
+    if "LATHE_SANITIZE:STRING=\n" not in (build / "CMakeCache.txt").read_text():
+        pytest.skip("a sanitizer needs terabytes of address space")
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+    arguments = [build / "lathe", command, problem, *ON_CPU, "--threads=1"]
+    variables = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "OMP_NUM_THREADS": "1"}
+    result = subprocess.run(arguments, capture_output=True, text=True, check=False, preexec_fn=cap, env=variables)
+    assert result.returncode == status
+    assert words in result.stdout + result.stderr
 
 
 def test_a_full_disk_is_a_failure(build):
