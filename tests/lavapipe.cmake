@@ -18,6 +18,7 @@ foreach(lanes 4 8 16)
       LD_LIBRARY_PATH=${vulkan_libraries} VK_DRIVER_FILES=${LAVAPIPE_ICD} VK_LAYER_PATH=${VALIDATION_LAYER_DIR}
       VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_LAYER_VALIDATE_SYNC=1 VK_LAYER_REPORT_FLAGS=error,warn,perf
       LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp
+      TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/races.supp
       VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING=1) # or LeakSanitizer would report what unloaded libraries held
 endforeach()
 

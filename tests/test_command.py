@@ -161,6 +161,14 @@ class TestCheck:
         assert row["status"] == "unsupported"
         assert "config" in row["note"]
 
+    def test_its_threads_sleep_while_they_wait(self, build):
+        variables = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
+        command = [build / "lathe", "check", CONV, *ON_CPU]
+        result = subprocess.run(
+            command, capture_output=True, check=True, env=variables | {"OMP_DISPLAY_ENV": "verbose"}
+        )
+        assert b"GOMP_SPINCOUNT = '0'" in result.stderr or b"KMP_BLOCKTIME='0'" in result.stderr
+
     def test_a_terminal_gets_a_progress_bar(self, build):
         ours, theirs = pty.openpty()
         shown = b""

@@ -87,6 +87,17 @@ TEST(a_wrong_kernel_is_never_timed_or_chosen) {
         assert_in_range(fault_runs[fault], 1, VERIFYING_RUNS);
 }
 
+TEST(what_fits_but_cannot_be_verified_is_refused) {
+    const struct lathe_problem problem = parsed(LARGE);
+    const struct lathe_shape shape = shape_of(LARGE);
+    const uint64_t real = tested.device->info.memory_bytes;
+    tested.device->info.memory_bytes = shape.x_bytes + shape.w_bytes + shape.y_bytes;
+    struct lathe_survey *survey;
+    const lathe_status status = lathe_survey_create(tested.device, &problem, NULL, &survey);
+    tested.device->info.memory_bytes = real;
+    assert_fails(status, LATHE_OUT_OF_MEMORY, "verifying takes");
+}
+
 TEST(an_untuned_plan_falls_back_to_a_right_kernel) {
     assert_string_equal(lathe_plan_describe(test_plan(SMALL, NULL))->solver, "sound");
 }
@@ -101,6 +112,7 @@ int main(void) {
         cmocka_unit_test(a_wrong_tail),
         cmocka_unit_test(faults_that_come_and_go),
         cmocka_unit_test(a_wrong_kernel_is_never_timed_or_chosen),
+        cmocka_unit_test(what_fits_but_cannot_be_verified_is_refused),
         cmocka_unit_test(an_untuned_plan_falls_back_to_a_right_kernel),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down_device);

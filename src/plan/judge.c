@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/number.h"
+#include "base/parallel.h"
 #include "base/random.h"
 #include "base/status.h"
 
@@ -14,7 +15,6 @@ enum {
     MIN_SAMPLES = 512,
     MAX_SAMPLES = 32 << 10,
     SAMPLES_FOR_RMS = 64, /* with fewer, chance alone passes the limit */
-    PARALLEL_FROM = 1 << 16,
 };
 
 struct sample {
@@ -64,10 +64,10 @@ static lathe_status take_samples(struct judge *judge, const struct inputs *input
         free(largest_x);
         return lt_out_of_memory();
     }
-#pragma omp parallel for if (r->items * item_size > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(r->items * item_size))
     for (int64_t item = 0; item < r->items; item++)
         largest_x[item] = largest_in(r->problem.x_type, inputs->x, item * item_size, item_size);
-#pragma omp parallel for if (count * terms > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(count * terms))
     for (int64_t i = 0; i < count; i++) {
         const struct spot spot =
             count == output_count(r) ? lt_reference_spot(r, i) : pick_spot(r, random_bits(seed, i));
@@ -121,7 +121,7 @@ static bool all_written(const struct judge *judge, const void *y, struct lathe_t
     const enum lathe_type type = judge->reference.problem.y_type;
     const int64_t count = output_count(&judge->reference);
     int64_t first = count;
-#pragma omp parallel for reduction(min : first) if (count > PARALLEL_FROM)
+#pragma omp parallel for reduction(min : first) if (worth_threads(count))
     for (int64_t from = 0; from < count; from += PIECE)
         if (!isfinite(largest_in(type, y, from, min64(PIECE, count - from)))) first = min64(first, from);
     if (first == count) return true;

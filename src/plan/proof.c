@@ -1,4 +1,4 @@
-/* A kernel does not know how long its input will be, so it is verified on the smallest stand-in for the problem that
+/* A kernel is not compiled for the length of its input, so it is verified on the smallest stand-in for the problem that
  * runs the same configuration on the same compiled code. */
 #include "plan/proof.h"
 

@@ -32,6 +32,12 @@ static uint64_t address_in(const struct guarded *tensor) { return tensor->whole.
 lathe_status lt_rig_open(struct rig *rig, const struct task *task, size_t scratch_bytes, size_t packed_bytes) {
     const struct lathe_shape shape = lt_task_bare(task).shape;
     *rig = (struct rig){0};
+    /* A system that overcommits would grant each part, and kill the process once they were filled. */
+    const size_t needed =
+        shape.x_bytes + shape.w_bytes + shape.y_bytes * (1 + task->problem.residual) + scratch_bytes + packed_bytes;
+    if (needed > task->device->info.memory_bytes)
+        return FAIL(LATHE_OUT_OF_MEMORY, "verifying takes %zu bytes, but %s has %llu", needed, task->device->info.name,
+                    (unsigned long long)task->device->info.memory_bytes);
     TRY(lathe_stream_create(task->device, &rig->stream));
     TRY(guarded_open(&rig->x, task->device, shape.x_bytes, true));
     TRY(guarded_open(&rig->w, task->device, shape.w_bytes, true));

@@ -3,6 +3,7 @@
  * error modulo 2^32, and a product lets the innermost axis be summed alone. */
 #include "base/arith.h"
 #include "base/number.h"
+#include "base/parallel.h"
 #include "base/quant.h"
 #include "base/random.h"
 #include "base/status.h"
@@ -11,7 +12,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { ITEM_AXIS = 3, CHANNEL_RUN = 64, PARALLEL_FROM = 1 << 16 };
+enum { ITEM_AXIS = 3, CHANNEL_RUN = 64 };
 
 static uint32_t multiplier(int axis, int64_t at) { return (uint32_t)random_bits(axis, at) | 1; }
 
@@ -23,7 +24,7 @@ static uint32_t whole(float value) {
 void lt_checksum_add(const struct reference *r, enum lathe_type type, const void *tensor, uint32_t *per_filter) {
     /* A thread takes a run of filters, so that it reads whole cache lines in either layout. */
     const int64_t run = r->channels_last ? CHANNEL_RUN : 1, step = r->channels_last ? r->filters : 1;
-#pragma omp parallel for if (r->items * r->filters * r->positions > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(r->items * r->filters * r->positions))
     for (int64_t first = 0; first < r->filters; first += run) {
         const int64_t count = min64(run, r->filters - first);
         uint32_t sums[CHANNEL_RUN] = {0};
@@ -47,7 +48,7 @@ void lt_checksum_add(const struct reference *r, enum lathe_type type, const void
 static uint32_t *reach_of_axis(const struct reference *r, int axis) {
     uint32_t *reach = calloc(r->kernel[axis] * r->in[axis], sizeof *reach);
     if (!reach) return NULL;
-#pragma omp parallel for if (r->kernel[axis] * r->out[axis] > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(r->kernel[axis] * r->out[axis]))
     for (int64_t tap = 0; tap < r->kernel[axis]; tap++)
         for (int64_t at = 0; at < r->out[axis]; at++) {
             const int64_t source = lt_reference_source(r, axis, at, tap);
@@ -87,9 +88,9 @@ static lathe_status add_conv(const struct reference *r, const struct inputs *inp
     const bool allocated = seen && reach[0] && reach[1] && reach[2];
     if (allocated) {
         const int64_t channels = r->channels / r->problem.groups, filters = r->filters / r->problem.groups;
-#pragma omp parallel for if (r->items * r->channels * r->pixels > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(r->items * r->channels * r->pixels))
         for (int64_t c = 0; c < r->channels; c++) sum_channel(r, inputs->x, reach, c, seen + c * r->taps);
-#pragma omp parallel for if (r->filters * channels * r->taps > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(r->filters * channels * r->taps))
         for (int64_t f = 0; f < r->filters; f++)
             for (int64_t c = 0; c < channels; c++) {
                 const int64_t first = lt_reference_w_index(r, f, c);
@@ -114,7 +115,7 @@ static lathe_status add_matmul(const struct reference *r, const struct inputs *i
         for (int64_t c = 0; c < k; c++)
             sums[c] += factor * whole(number_load(r->problem.x_type, inputs->x, item * k + c));
     }
-#pragma omp parallel for if (r->problem.batch * r->filters * k > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(r->problem.batch * r->filters * k))
     for (int64_t f = 0; f < r->filters; f++)
         for (int64_t b = 0; b < r->problem.batch; b++)
             for (int64_t block = 0; block * QUANT_BLOCK < k; block++) {

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/number.h"
+#include "base/parallel.h"
 #include "base/quant.h"
 #include "base/random.h"
 #include "base/status.h"
@@ -9,7 +10,7 @@
 
 #include <math.h>
 
-enum { PIECE = 4096, PARALLEL_FROM = 1 << 16 };
+enum { PIECE = 4096 };
 
 /* A stretch of values with one magnitude. */
 struct stretch {
@@ -36,7 +37,7 @@ static void fill_x(const struct reference *r, enum pattern pattern, uint64_t see
     const bool quantised = type_is_quantised(r->problem.w_type);
     const int64_t line = r->channels_last ? r->channels : r->pixels, count = r->items * r->channels * r->pixels;
     const int64_t piece = r->channels_last ? PIECE : min64(PIECE, ceil_div(line, 3)), per_line = ceil_div(line, piece);
-#pragma omp parallel for if (count > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(count))
     for (int64_t job = 0; job < count / line * per_line; job++) {
         const int64_t along = job % per_line * piece, first = job / per_line * line + along;
         const int64_t pixel = r->channels_last ? job / per_line % r->pixels : along;
@@ -66,7 +67,7 @@ static float filter_scale(const struct reference *r, enum pattern pattern, int64
 static void fill_dense_w(const struct reference *r, enum pattern pattern, uint64_t seed, void *w) {
     const int64_t count = (r->problem.op == LATHE_MATMUL ? r->problem.batch : 1) * r->filters * terms_of(r);
     const int64_t run = r->problem.op == LATHE_CONV_TRANSPOSE ? r->taps : terms_of(r);
-#pragma omp parallel for if (count > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(count))
     for (int64_t first = 0; first < count; first += run) {
         const int64_t filter = lt_reference_filter_of(r, first);
         const float scale = filter_scale(r, pattern, filter);
@@ -80,7 +81,7 @@ static void fill_dense_w(const struct reference *r, enum pattern pattern, uint64
 }
 
 static void fill_bytes(uint64_t seed, uint8_t *bytes, int64_t count) {
-#pragma omp parallel for if (count > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(count))
     for (int64_t i = 0; i < count / 8; i++) {
         const uint64_t bits = random_bits(seed, i);
         memcpy(bytes + 8 * i, &bits, sizeof bits);
@@ -112,7 +113,7 @@ static void fill_quantised_w(const struct reference *r, enum pattern pattern, ui
     const struct quant_format *format = lt_quant_format(type);
     const int64_t m = r->filters, units = r->channels / format->values, rows = r->problem.batch * m;
     fill_bytes(seed, w, rows * units * format->bytes);
-#pragma omp parallel for if (rows * r->channels > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(rows * r->channels))
     for (int64_t row = 0; row < rows; row++)
         for (int64_t u = 0; u < units; u++) {
             const float factor = block_factor(r, pattern, row % m, random_bits(~seed, row * units + u));
@@ -132,7 +133,7 @@ static void fill_quantised_w(const struct reference *r, enum pattern pattern, ui
 /* Under the extreme patterns it is too small to hide the smallest sum. */
 static void fill_addend(enum pattern pattern, enum lathe_type type, uint64_t seed, void *data, int64_t count) {
     const float scale = pattern == PATTERN_RANDOM ? 0.5F : 0x1p-56F;
-#pragma omp parallel for if (count > PARALLEL_FROM)
+#pragma omp parallel for if (worth_threads(count))
     for (int64_t i = 0; i < count; i++)
         number_store(type, data, i,
                      pattern == PATTERN_INTEGERS ? (float)(random_bits(seed, i) % 31) - 15
