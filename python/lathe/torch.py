@@ -1,5 +1,6 @@
 """Lathe's convolutions inside a PyTorch model, for inference."""
 
+import threading
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -37,10 +38,13 @@ class Snapshot:
     while the parameter is still at the clone's address, nothing has written to it.
     """
 
+    _cloning = threading.Lock()  # the first such clone of a tensor changes its storage
+
     def __init__(self, tensor: torch.Tensor) -> None:
-        # Memory that NumPy, a file or another process shares is not resizable, and can change without PyTorch's help.
-        private = tensor.untyped_storage().resizable() and not tensor.is_shared()
-        self.values = torch._lazy_clone(tensor.detach()) if private else tensor.detach().clone()
+        # Memory that is shared with NumPy or a file is not resizable. Shared memory can change behind PyTorch's back.
+        private = tensor.untyped_storage().resizable() and not tensor.is_shared() and not tensor.is_pinned()
+        with self._cloning:
+            self.values = torch._lazy_clone(tensor.detach()) if private else tensor.detach().clone()
         self.place = _place(self.values)
 
     def matches(self, tensor: torch.Tensor) -> bool:

@@ -178,6 +178,7 @@ def tangent(module, x):
         lambda module, x: torch.jit.script(module)(x),
         lambda module, x: torch.fx.symbolic_trace(nn.Sequential(module))(x),
         lambda module, x: torch.export.export(module, (x,)).module()(x),
+        lambda module, x: torch.compile(module, backend="eager", fullgraph=True)(x),
         lambda module, x: torch.autocast("cpu")(module)(x),
         lambda module, x: module.double()(x.double()),
         lambda module, x: module(x[:0]),
