@@ -1,11 +1,12 @@
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(OpenMP REQUIRED COMPONENTS C)
 
 # Against the stable ABI, so that one wheel serves every Python from 3.11 on.
 Python3_add_library(lathe_python MODULE extension/module.c extension/device.c extension/plan.c
                                         ../cli/wisdom_folder.c)
 target_include_directories(lathe_python PRIVATE ../cli)
 target_compile_definitions(lathe_python PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN)
-target_link_libraries(lathe_python PRIVATE lathe)
+target_link_libraries(lathe_python PRIVATE lathe OpenMP::OpenMP_C)
 target_link_options(lathe_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(lathe_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so)
 

@@ -3,6 +3,7 @@
 #include "wisdom_folder.h"
 
 #include <limits.h>
+#include <omp.h>
 
 PyTypeObject *device_type, *buffer_type, *plan_type, *weights_type;
 static PyObject *unsupported_error;
@@ -60,6 +61,11 @@ static PyObject *wisdom_folder(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
     return usual_wisdom_folder(path, sizeof path) ? PyUnicode_DecodeFSDefault(path) : Py_NewRef(Py_None);
 }
 
+static PyObject *release_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    (void)omp_pause_resource_all(omp_pause_soft); /* which fails only if there is nothing to release */
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *address(PyObject *Py_UNUSED(module), PyObject *array) {
     Py_buffer view;
     if (PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)) return NULL;
@@ -114,6 +120,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     static PyMethodDef functions[] = {{"devices", devices, METH_NOARGS},
                                       {"parse", parse, METH_VARARGS},
                                       {"wisdom_folder", wisdom_folder, METH_NOARGS},
+                                      {"release_threads", release_threads, METH_NOARGS},
                                       {"address", address, METH_O},
                                       {"relabel_bfloat16", relabel_bfloat16, METH_O},
                                       {NULL}};

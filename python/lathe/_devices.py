@@ -51,6 +51,9 @@ def _use_wisdom(device: _core.Device) -> None:
 _opened: dict[tuple[str, int], _core.Device] = {}
 _opening = threading.Lock()
 
+# A child of fork has none of OpenMP's threads, and GCC's runtime would wait for them for ever.
+os.register_at_fork(before=_core.release_threads)
+
 
 def _open(name: str, threads: int) -> _core.Device:
     with _opening:

@@ -107,6 +107,21 @@ def test_wisdom_is_shared_with_the_command(tmp_path):
     assert (without.stdout, "wisdom: cannot open" in without.stderr) == ("False\n", True)
 
 
+def test_a_child_of_fork_can_use_threads():
+    script = """if True:
+        import lathe, multiprocessing, numpy
+        layer = lathe.Conv(numpy.ones((64, 64, 1), "f"), device=lathe.Device(threads=2))
+        def largest(_): return layer(numpy.ones((1, 64, 20000), "f")).max()
+        before = largest(0)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(before, *pool.map_async(largest, [0]).get(60), largest(0))
+    """
+    # GCC's own runtime, where conda would put LLVM's in its place.
+    runtime = subprocess.check_output(["cc", "-print-file-name=libgomp.so"], text=True).strip()
+    output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"LD_PRELOAD": runtime})
+    assert output == b"64.0 64.0 64.0\n"
+
+
 def test_devices():
     assert lathe.devices()[0].name == "cpu"
     assert lathe.Device(threads=3).info.cores == 3
