@@ -7,6 +7,7 @@
 #include <signal.h>
 
 int fault_runs[ALL_FAULTS];
+int searches;
 int64_t last_length;
 enum fault only_fault;
 
@@ -22,6 +23,7 @@ static void offer_fault(const struct task *task, struct offers *offers, enum fau
 }
 
 static const char *offer_sound(const struct task *task, struct offers *offers) {
+    searches++;
     offer_fault(task, offers, NO_FAULT, 2);
     return NULL;
 }

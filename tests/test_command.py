@@ -223,6 +223,15 @@ class TestTune:
             self.tune(lathe, tmp_path, CONV, status=-signal.SIGINT, **faulty)
         assert all("rejected" not in path.read_text() for path in tmp_path.iterdir())
 
+    def test_a_second_run_times_nothing_unless_it_is_told_to(self, lathe, tmp_path):
+        self.tune(lathe, tmp_path, CONV, "--budget=1000")
+        (path,) = tmp_path.iterdir()
+        first = path.stat().st_ino
+        self.tune(lathe, tmp_path, CONV)
+        assert path.stat().st_ino == first
+        self.tune(lathe, tmp_path, CONV, "--again")
+        assert path.stat().st_ino != first
+
     def test_a_folder_that_cannot_be_made_is_named(self, lathe):
         assert "/dev/null/x" in lathe("tune", CONV, *ON_CPU, "--wisdom=/dev/null/x", status=1).stderr
 

@@ -106,7 +106,8 @@ static lathe_status recall_or_choose(const struct subject *subject, struct lathe
         (*plan)->info.seconds = choice.seconds;
         return lt_ok();
     }
-    TRY(choose(subject, plan));
+    const lathe_status status = choose(subject, plan);
+    if (!*plan) return status;
     choice = (struct choice){(*plan)->solver, (*plan)->offer, (*plan)->info.origin, (*plan)->info.seconds};
     const bool may_improve = subject->options->effort == LATHE_MEASURE && choice.origin != LATHE_ORIGIN_TUNED;
     if (!may_improve) lt_memo_put(device, key, &choice, sizeof choice);
@@ -124,7 +125,8 @@ lathe_status lathe_plan_create(struct lathe_device *device, const struct lathe_p
     struct subject subject;
     TRY(lt_task(device, problem, &chosen, &task));
     TRY(lt_subject(&task, &chosen, &subject));
-    TRY(recall_or_choose(&subject, plan));
+    const lathe_status status = recall_or_choose(&subject, plan);
+    if (!*plan) return status;
     lt_lore_passed_over(&subject, (*plan)->passed_over, sizeof(*plan)->passed_over);
     (*plan)->info.passed_over = (*plan)->passed_over;
     return lt_ok();

@@ -60,6 +60,25 @@ static struct wisdom_key key_of(const char *topic, const struct subject *subject
     return key;
 }
 
+static struct wisdom_key passes_key(const struct subject *subject, const struct candidate *candidate) {
+    char pattern[LATHE_CONFIG_TEXT_SIZE];
+    lt_config_pattern(subject->task->device, candidate->solver, candidate->trial.plan.config, pattern);
+    struct wisdom_key key = key_of("right", subject, NULL);
+    APPEND(key.text, "%s %s\t", candidate->solver->name, pattern);
+    return key;
+}
+
+static void raise_flag(void *flag, const char *rest, const char *value) {
+    (void)rest, (void)value;
+    *(bool *)flag = true;
+}
+
+bool lt_lore_has_passed(const struct subject *subject, const struct candidate *candidate) {
+    bool found = false;
+    lt_wisdom_scan(subject->task->device, passes_key(subject, candidate).text, raise_flag, &found);
+    return found;
+}
+
 /* An input of a few positions leaves most of a kernel untried, so it vouches only for inputs like it. A mat-vec has
  * code for each n. */
 static struct wisdom_key right_key(const struct subject *subject, const struct candidate *candidate) {
@@ -67,11 +86,8 @@ static struct wisdom_key right_key(const struct subject *subject, const struct c
     int64_t grade = 1;
     while (grade < 256 && 4 * grade <= task->form.positions) grade *= 4;
     if (task->family == FAMILY_MATVEC) grade = task->problem.n;
-    char pattern[LATHE_CONFIG_TEXT_SIZE];
-    lt_config_pattern(task->device, candidate->solver, candidate->trial.plan.config, pattern);
-    struct wisdom_key key = key_of("right", subject, NULL);
-    APPEND(key.text, "%s %s", candidate->solver->name, pattern);
-    APPEND(key.text, "\tfrom=%" PRId64 " batched=%d kernels=%" PRIx64, grade, task->form.batch > 1,
+    struct wisdom_key key = passes_key(subject, candidate);
+    APPEND(key.text, "from=%" PRId64 " batched=%d kernels=%" PRIx64, grade, task->form.batch > 1,
            candidate->plan->launches.fingerprint);
     return key;
 }

@@ -26,6 +26,10 @@ lathe_status lt_subject(const struct task *task, const struct lathe_plan_options
 
 /* ---- Verdicts ---- */
 
+/* On any problem of this kind, whatever it compiled to then. */
+bool lt_lore_has_passed(const struct subject *subject, const struct candidate *candidate);
+
+/* With the kernels of the plan that it has now. */
 bool lt_lore_is_right(const struct subject *subject, const struct candidate *candidate);
 void lt_lore_accept(const struct subject *subject, const struct candidate *candidate, const struct task *tried_on);
 

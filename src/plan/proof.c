@@ -101,6 +101,10 @@ static lathe_status verify(const struct subject *subject, struct candidate *cand
 
 lathe_status lt_prove(const struct subject *subject, struct candidate *candidate) {
     if (!lt_lore_screen(subject, candidate)) return lt_ok();
+    if (lt_lore_has_passed(subject, candidate)) { /* the usual case, which writes nothing */
+        TRY(lt_candidate_build(subject->task, candidate, false));
+        if (candidate->plan && lt_lore_is_right(subject, candidate)) return lt_ok();
+    }
     lt_lore_begin_trial(subject, candidate); /* a driver's compiler can crash too */
     lathe_status status = lt_candidate_build(subject->task, candidate, false);
     if (!status.code && candidate_is_ok(candidate) && !lt_lore_is_right(subject, candidate))
