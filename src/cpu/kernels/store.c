@@ -55,12 +55,17 @@ INLINE const float *advance(struct cursor *cursor, int64_t phases, int64_t phase
 static void store_channels_last(const struct sink *sink, const struct box *given, const struct sums *sums) {
     const struct box box = *given;
     const bool bare = is_bare(sink, 1);
+    const int64_t whole = bare ? box.filters / LANES * LANES : 0, pitch = sums->pitch;
+    float *to = sink->y;
     for (int64_t y = 0; y < box.rows; y++) {
         struct cursor cursor = {sums->data + y * sums->row_pitch, sums->skip};
         for (int64_t x = 0; x < box.pixels; x++) {
             const float *from = advance(&cursor, sums->phases, sums->phase_pitch);
             const int64_t index = box.first + y * box.row_stride + x * box.pixel_stride;
-            for (int64_t f = 0; f < box.filters; f += LANES, from += sums->pitch)
+            int64_t f = 0;
+            for (; f < whole; f += LANES, from += pitch)
+                store(to + index + f, box.bias ? load(from) + load(box.bias + f) : load(from));
+            for (; f < box.filters; f += LANES, from += pitch)
                 finish(sink, bare, index + f, 1, min64(LANES, box.filters - f), load(from) + bias_of(&box, f));
         }
     }

@@ -23,6 +23,8 @@ _Static_assert(sizeof(struct blocked) <= LOWERING_STATE_BYTES, "the state has ou
 
 /* ---- Weights ---- */
 
+enum { SLAB_FILTERS = 64 };
+
 static struct panels panels_of(const struct task *task, unsigned method) {
     struct panels panels = lt_cpu_panels(task);
     if (method & BLOCKED_VERBATIM) panels.depth = min64(panels.lanes, task->form.channels);
@@ -30,6 +32,9 @@ static struct panels panels_of(const struct task *task, unsigned method) {
         panels.depth = panels.lanes;
         panels.blocks = round_up(panels.blocks, 2);
     }
+    /* Channels-last y is written a slab at a time, and short runs of it miss the caches one by one. */
+    if (task->form.y.channel == 1 && task->form.phases == 1)
+        panels.slab = min64(SLAB_FILTERS / panels.lanes, panels.columns);
     panels.terms = task->form.taps * panels.blocks * panels.depth;
     return panels;
 }
@@ -298,7 +303,7 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
     return lt_cpu_load_cycles(task, team, window, loads * (double)panels->blocks, b->blocks * panels->depth) +
            tiles * count *
                (lt_cpu_overlapped(task, panel_cycles(task, b, width), fetch) + passes * rates_of(task)->item) +
-           lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, width * panels->lanes);
+           lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, panels->slab * panels->lanes);
 }
 
 /* Offers one tile with each way to split the filters and the channels. */
