@@ -25,6 +25,7 @@ struct peer {
     struct sheet sheet;
     const struct suite *suite;
     const struct suite_case *item;
+    double best_us; /* of this case so far */
 };
 
 static void check(dnnl_status_t status) {
@@ -47,18 +48,20 @@ struct stopwatch {
     double first, last, least;
 };
 
-/* The condition of a loop whose body is to be timed. */
-static bool wants_sample(struct stopwatch *watch) {
+/* The condition of a loop whose body is to be timed. A long first sample is enough to show what has no chance. */
+static bool wants_sample(const struct peer *peer, struct stopwatch *watch) {
     const double now = omp_get_wtime() * 1e6;
     if (watch->samples++ == 0)
         *watch = (struct stopwatch){1, now, now, INFINITY};
     else
         watch->least = fmin(watch->least, now - watch->last);
     watch->last = now;
+    if (watch->samples > 1 && watch->least > 1.5 * peer->best_us + 1e4) return false;
     return watch->samples <= 3 || (watch->samples <= 1000 && now - watch->first < 1e5);
 }
 
 static void report(struct peer *peer, const char *lowering, double us) {
+    peer->best_us = fmin(peer->best_us, us);
     json_t *row = row_new();
     row_text(row, "suite", "%s", peer->suite->name);
     row_text(row, "case", "%s", peer->item->name);
@@ -88,7 +91,7 @@ static double time_primitive(const struct peer *peer, const_dnnl_primitive_desc_
     dnnl_primitive_t primitive;
     check(dnnl_primitive_create(&primitive, choice));
     struct stopwatch watch = {0};
-    while (wants_sample(&watch)) {
+    while (wants_sample(peer, &watch)) {
         check(dnnl_primitive_execute(primitive, peer->stream, count, tensors));
         check(dnnl_stream_wait(peer->stream));
     }
@@ -172,7 +175,7 @@ static void time_sgemm(struct peer *peer) {
     /* Transposing w is packing, and so is free. */
     for (int transposed = 0; transposed < 2; transposed++) {
         struct stopwatch watch = {0};
-        while (wants_sample(&watch))
+        while (wants_sample(peer, &watch))
             check(dnnl_sgemm('N', transposed ? 'T' : 'N', p->n, p->m, p->k, 1, x, p->k, w, transposed ? p->k : p->m, 0,
                              y, p->m));
         report(peer, transposed ? "sgemm NT" : "sgemm NN", watch.least);
@@ -206,13 +209,14 @@ static const char *unimplemented_key(const struct lathe_problem *p) {
 
 static void time_case(struct peer *peer) {
     const struct suite_case *item = peer->item;
+    peer->best_us = INFINITY;
     const char *key = unimplemented_key(&item->problem);
     if (key) errx(EXIT_BAD_INPUT, "%s: this value of %s is not implemented", item->text, key);
     if (item->problem.op == LATHE_MATMUL) {
         time_sgemm(peer);
         time_packed_matmul(peer);
     } else {
-        for (enum layout layout = PLANAR; layout <= OWN_CHOICE; layout++)
+        for (int layout = OWN_CHOICE; layout >= PLANAR; layout--)
             for (int lifted = 0; lifted <= (item->problem.rank == 1); lifted++) time_convolution(peer, layout, lifted);
     }
 }
