@@ -70,6 +70,13 @@ TEST(a_buffer_past_the_limit_is_refused) {
     assert_fails(lathe_buffer_create(tested.device, (size_t)100 * MIB, &buffer), LATHE_OUT_OF_MEMORY, "allows at most");
 }
 
+/* Which is how a plan shows that it was not verified at full size. */
+TEST(a_plan_needs_no_memory_for_its_own_tensors) {
+    open_as((struct mock){.largest_allocation = 4 * MIB});
+    test_plan("conv n=3 c=2 k=2 in=2048x2052 kernel=3 pad=1", NULL);
+    assert_true(mock.submits > 10);
+}
+
 static long submits_of(const struct lathe_step *steps, size_t count) {
     struct lathe_sequence *sequence;
     assert_ok(lathe_sequence_create(tested.device, steps, count, &sequence));
@@ -131,6 +138,7 @@ int main(void) {
         cmocka_unit_test(an_older_device_is_refused_by_name),
         THEN_CLOSE(a_tensor_may_span_several_allocations),
         THEN_CLOSE(a_buffer_past_the_limit_is_refused),
+        THEN_CLOSE(a_plan_needs_no_memory_for_its_own_tensors),
         THEN_CLOSE(long_work_is_cut_into_short_submits),
         THEN_CLOSE(ever_new_lengths_share_a_few_pipelines),
     };
