@@ -34,10 +34,12 @@ foreach(name limits vulkan_faults)
   target_include_directories(${name} SYSTEM PRIVATE ${VULKAN_HEADERS})
   target_link_options(${name} PRIVATE LINKER:--wrap=dlsym)
 endforeach()
-add_device_test(vulkan_faults lavapipe ENV ${lavapipe_8})
 add_device_test(allocations lavapipe ENV ${lavapipe_8})
 
-add_device_test(threads lavapipe ENV ${lavapipe_8})
+if(NOT LATHE_SANITIZE MATCHES address)
+  add_device_test(threads lavapipe ENV ${lavapipe_8})
+  add_device_test(vulkan_faults lavapipe ENV ${lavapipe_8}) # it counts leaks itself, and compiles for each fault
+endif()
 add_device_test(api lavapipe ENV ${lavapipe_8})
 add_device_test(solvers lavapipe-8 ARGS ${suite} 1 4 ENV ${lavapipe_8})
 if(NOT LATHE_SANITIZE) # the rest tries shaders, which no sanitizer sees
