@@ -100,11 +100,23 @@ def time_both(
     return {name: (statistics.median(theirs[name]), statistics.median(ours[name])) for name in ours}
 
 
+def print_times(
+    times: dict[str, tuple[float, float]], convolutions: list[Convolution], cpu: lathe.Device, each: bool
+) -> None:
+    for convolution in convolutions if each else []:
+        theirs, ours = times[convolution.name]
+        problem = convolution.layer(cpu).kernel(convolution.x).problem
+        print(f"ONNX Runtime {theirs * 1e6:6.0f} us, Lathe {ours * 1e6:6.0f} us: {problem}")
+    theirs, ours = map(sum, zip(*times.values(), strict=True))
+    totals = f"ONNX Runtime {theirs * 1e3:.1f} ms, Lathe {ours * 1e3:.1f} ms"
+    print(f"{totals}: {theirs / ours:.2f}x on {cpu.info.cores} threads")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sentence", nargs="?", default=SENTENCE)
     parser.add_argument("--voice", default="en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
-    parser.add_argument("--device", action="append", help="where to check; repeatable; default: every device")
+    parser.add_argument("--device", action="append", help="repeatable; default: all; software Vulkan takes minutes")
     parser.add_argument("--effort", choices=["estimate", "measure"], default="estimate")
     parser.add_argument("--layers", action="store_true", help="print the times of each convolution")
     given = parser.parse_args()
@@ -120,16 +132,8 @@ def main() -> None:
         right = sum(share <= 1 for share in shares)
         all_right &= right == len(shares)
         print(f"{device.info.name}: {right} of {len(shares)} meet the contract; the worst uses {max(shares):.3f} of it")
-
-    cpu = lathe.Device("cpu")
-    times = time_both(path, inputs, convolutions, cpu, given.effort)
-    for convolution in convolutions if given.layers else []:
-        theirs, ours = times[convolution.name]
-        problem = convolution.layer(cpu).kernel(convolution.x).problem
-        print(f"ONNX Runtime {theirs * 1e6:6.0f} us, Lathe {ours * 1e6:6.0f} us: {problem}")
-    theirs, ours = map(sum, zip(*times.values(), strict=True))
-    print(f"ONNX Runtime {theirs * 1e3:.1f} ms, Lathe {ours * 1e3:.1f} ms: {theirs / ours:.2f}x", end=" ")
-    print(f"on {cpu.info.cores} threads")
+        if device.info.name == "cpu":
+            print_times(time_both(path, inputs, convolutions, device, given.effort), convolutions, device, given.layers)
     sys.exit(0 if all_right else 1)
 
 
