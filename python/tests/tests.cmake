@@ -14,7 +14,6 @@ endfunction()
 add_python_test(cpu FILES operations interface torch layers)
 add_python_test(install FILES install)
 if(lavapipe_8)
-  # Here the layers watch the calls and their order. Checking the shaders is the job of solvers.lavapipe-*.
-  add_python_test(lavapipe FILES operations ENV ${lavapipe_8} VK_LAYER_CHECK_SHADERS=0 PYTEST_ADDOPTS=--capture=no)
+  add_python_test(lavapipe FILES operations ENV ${lavapipe_8} PYTEST_ADDOPTS=--capture=no)
   set_tests_properties(python.lavapipe PROPERTIES FAIL_REGULAR_EXPRESSION "${validation_message}")
 endif()

@@ -84,7 +84,7 @@ bool find_output(ivec3 position, uint phase, out uint pixel) {
 
 // Where a tap of a phase is in the caller's kernel; false for a hole.
 bool find_kernel_index(uint phase, ivec3 tap, out uint index) {
-    ivec3 reach = (AXES(TAPS) - 1 - tap) * AXES(DILATION) * AXES(PHASES) + unflatten(phase, AXES(PHASES));
+    ivec3 reach = (AXES(TAPS) - (tap + 1)) * AXES(DILATION) * AXES(PHASES) + unflatten(phase, AXES(PHASES));
     ivec3 at = reach / AXES(KERNEL_DILATION);
     index = flatten(at, AXES(KERNEL));
     return at * AXES(KERNEL_DILATION) == reach && within(at, AXES(KERNEL));
