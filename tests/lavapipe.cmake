@@ -42,6 +42,7 @@ if(NOT LATHE_SANITIZE MATCHES address)
 endif()
 add_device_test(api lavapipe ENV ${lavapipe_8})
 add_device_test(solvers lavapipe-8 ARGS ${suite} 1 4 ENV ${lavapipe_8})
+set_tests_properties(solvers.lavapipe-8 PROPERTIES COST 1000) # the longest test starts first, or it ends alone
 if(NOT LATHE_SANITIZE) # the rest tries shaders, which no sanitizer sees
   set_property(TEST library APPEND PROPERTY ENVIRONMENT ${lavapipe_8} CMAKE_PREFIX_PATH=${vulkan_libraries}/..)
   add_device_test(limits lavapipe ENV ${lavapipe_8})
