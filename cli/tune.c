@@ -58,37 +58,47 @@ static struct lathe_plan_options options_for_next(const struct tuning *tuning) {
     return options;
 }
 
-static void tune_case(struct tuning *tuning, struct lathe_device *device, const struct suite *suite,
-                      const struct suite_case *item) {
+static void report_case(struct tuning *tuning, const struct suite *suite, const struct suite_case *item,
+                        const struct lathe_plan_request *request) {
     static const char *const origins[] = {"estimated", "borrowed", "stopped", "tuned"};
-    const struct lathe_plan_options options = options_for_next(tuning);
-    tuning->progress.activity = item->name;
-    progress_draw(&tuning->progress, 0);
-    struct lathe_plan *plan;
-    const double start = seconds_spent(tuning);
-    const lathe_status status = lathe_plan_create(device, &item->problem, &options, &plan);
+    if (request->status.code == LATHE_DEVICE_LOST) must(request->status);
     json_t *row = row_new();
-    row_real(row, "ready_ms", (seconds_spent(tuning) - start) * 1e3);
-    progress_erase();
-    tuning->progress.done++;
-    if (status.code == LATHE_DEVICE_LOST) must(status);
-
+    row_real(row, "ready_ms", request->seconds * 1e3);
     row_text(row, "suite", "%s", suite->name);
     row_case(row, item);
     row_text(row, "device", "%s", tuning->progress.device);
-    const struct lathe_plan_info *info = lathe_plan_describe(plan);
-    row_text(row, "note", "%s", info ? info->passed_over : status.message);
+    const struct lathe_plan_info *info = lathe_plan_describe(request->plan);
+    row_text(row, "note", "%s", info ? info->passed_over : request->status.message);
     if (info) {
         row_text(row, "solver", "%s", info->solver);
         row_text(row, "config", "%s", info->config);
         row_text(row, "origin", "%s", origins[info->origin]);
         if (info->seconds > 0) row_real(row, "us", info->seconds * 1e6);
     } else {
-        warnx("%s failed on %s: %s", item->name, tuning->progress.device, status.message);
+        warnx("%s failed on %s: %s", item->name, tuning->progress.device, request->status.message);
         tuning->fine = false;
     }
     sheet_add(&tuning->sheet, row);
-    lathe_plan_destroy(plan);
+}
+
+/* Takes the next case, or all that are left if none is to be timed. Returns how many that was. */
+static size_t tune_from(struct tuning *tuning, struct lathe_device *device, const struct suite *suite, size_t first) {
+    const struct lathe_plan_options options = options_for_next(tuning);
+    const struct suite_case *cases = suite->cases + first;
+    const size_t count = options.effort == LATHE_ESTIMATE ? suite->size - first : 1;
+    struct lathe_plan_request *requests = zeroed(count, sizeof *requests);
+    for (size_t i = 0; i < count; i++) requests[i] = (struct lathe_plan_request){&cases[i].problem, &options};
+    tuning->progress.activity = count > 1 ? suite->name : cases->name;
+    progress_draw(&tuning->progress, 0);
+    (void)lathe_plan_create_many(device, requests, count); /* each has a status of its own */
+    progress_erase();
+    tuning->progress.done += count;
+    for (size_t i = 0; i < count; i++) {
+        report_case(tuning, suite, &cases[i], &requests[i]);
+        lathe_plan_destroy(requests[i].plan);
+    }
+    free(requests);
+    return count;
 }
 
 static void tune_device(struct tuning *tuning, struct lathe_device *device, const struct suites *suites,
@@ -98,9 +108,11 @@ static void tune_device(struct tuning *tuning, struct lathe_device *device, cons
     const struct lathe_device_info *info = lathe_device_describe(device);
     tuning->progress.device = info->name;
     for (const struct suite *suite = suites->suite; suite < suites->suite + suites->count; suite++) {
-        for (size_t i = 0; i < suite->size; i++) tune_case(tuning, device, suite, &suite->cases[i]);
+        const double start = seconds_spent(tuning);
+        for (size_t done = 0; done < suite->size;) done += tune_from(tuning, device, suite, done);
         char heading[1024];
-        (void)snprintf(heading, sizeof heading, "%s on %s (%s)", suite->name, info->name, info->description);
+        (void)snprintf(heading, sizeof heading, "%s on %s (%s): ready in %.3f s", suite->name, info->name,
+                       info->description, seconds_spent(tuning) - start);
         sheet_end_section(&tuning->sheet, heading);
     }
     device_in_use = NULL;

@@ -23,7 +23,7 @@ static void offer_fault(const struct task *task, struct offers *offers, enum fau
 }
 
 static const char *offer_sound(const struct task *task, struct offers *offers) {
-    searches++;
+    searches += !task->pin;
     offer_fault(task, offers, NO_FAULT, 2);
     return NULL;
 }

@@ -38,7 +38,7 @@ void use_faulty_solvers(struct lathe_device *device);
 /* How often each kernel has run. */
 extern int fault_runs[ALL_FAULTS];
 
-/* How often `sound` has been asked for its configurations. */
+/* How often `sound` has been asked for all its configurations. */
 extern int searches;
 
 /* The length of the input that a kernel last ran on. */

@@ -41,6 +41,7 @@ if(NOT LATHE_SANITIZE MATCHES address)
   add_device_test(vulkan_faults lavapipe ENV ${lavapipe_8}) # it counts leaks itself, and compiles for each fault
 endif()
 add_device_test(api lavapipe ENV ${lavapipe_8})
+add_device_test(searches lavapipe ENV ${lavapipe_8})
 add_device_test(solvers lavapipe-8 ARGS ${suite} 1 4 ENV ${lavapipe_8})
 set_tests_properties(solvers.lavapipe-8 PROPERTIES COST 1000) # the longest test starts first, or it ends alone
 if(NOT LATHE_SANITIZE) # the rest tries shaders, which no sanitizer sees

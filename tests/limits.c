@@ -5,6 +5,7 @@
 #include "support.h"
 #include "vulkan/launches.h"
 
+#include <omp.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -129,6 +130,24 @@ TEST(ever_new_lengths_share_a_few_pipelines) {
     assert_in_range(verified, 1, LENGTHS / 15);
 }
 
+TEST(many_plans_compile_side_by_side_and_none_twice) {
+    const struct lathe_problem first = parsed("conv c=1 k=2 in=300 kernel=3"), second = parsed("matmul m=3 n=1 k=8");
+    const struct lathe_plan_options unknown = {.solver = "none", .candidates = 1, .runs = 1};
+    struct lathe_plan_request requests[] = {{&first}, {&first}, {&first, &unknown}, {&second}, {&second}};
+    open_as((struct mock){0});
+    mock.pipelines = 0;
+    mock.awaits_company = true;
+    omp_set_num_threads(COUNT_OF(requests));
+    assert_refused(lathe_plan_create_many(tested.device, requests, COUNT_OF(requests)), "solver=none");
+    assert_true(mock.had_company);
+    assert_int_equal(mock.pipelines, 2);
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        assert_int_equal(requests[i].plan == NULL, i == 2);
+        assert_int_equal(requests[i].status.code, i == 2 ? LATHE_BAD_ARGUMENT : LATHE_OK);
+        lathe_plan_destroy(requests[i].plan);
+    }
+}
+
 #define THEN_CLOSE(test) cmocka_unit_test_teardown(test, tear_down_device)
 
 int main(void) {
@@ -141,6 +160,7 @@ int main(void) {
         THEN_CLOSE(a_plan_needs_no_memory_for_its_own_tensors),
         THEN_CLOSE(long_work_is_cut_into_short_submits),
         THEN_CLOSE(ever_new_lengths_share_a_few_pipelines),
+        THEN_CLOSE(many_plans_compile_side_by_side_and_none_twice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 #include "mock_driver.h"
 
 #include <string.h>
+#include <unistd.h>
 
 struct mock mock;
 
@@ -52,7 +53,10 @@ MOCK(VkResult, CreateComputePipelines, VkDevice device, VkPipelineCache cache, u
         mock.breaks_next_pipeline = false;
         return VK_ERROR_UNKNOWN;
     }
-    mock.pipelines++;
+    if (++mock.pipelines == 1 && mock.awaits_company) {
+        for (int waited = 0; waited < 30000 && mock.pipelines == 1; waited++) usleep(1000);
+        mock.had_company = mock.pipelines > 1;
+    }
     mock.pipelines_without_cache += !cache;
     return is_doomed() ? VK_ERROR_OUT_OF_HOST_MEMORY
                        : created(real_CreateComputePipelines(device, cache, count, info, host, pipeline));

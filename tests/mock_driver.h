@@ -17,13 +17,14 @@ extern struct mock {
     long doomed_call;            /* of those that may run out of memory, counting from 1; 0 for none */
     long lost_from;              /* the same, of submits and waits: that one and all later ones lose the device */
     bool breaks_next_pipeline;
+    bool awaits_company; /* the first pipeline waits some seconds for a second to be started */
 
     /* What it finds. */
     atomic_long fallible_calls, queue_calls, objects;
     atomic_long pipelines, pipelines_without_cache, submits, dispatches;
     _Atomic uint32_t widest_dispatch;
     size_t cache_bytes_given;
-    bool asked_for_portable_drivers;
+    bool asked_for_portable_drivers, had_company;
 } mock;
 
 #endif

@@ -92,12 +92,13 @@ TEST(a_kernel_is_verified_once_on_a_short_input_even_with_no_folder) {
     assert_refused(lathe_wisdom_save(tested.device), "no folder");
 }
 
-TEST(a_warm_plan_asks_no_solver_and_writes_nothing) {
+TEST(a_warm_plan_searches_no_solver_and_writes_nothing) {
     assert_true(needs_verifying(LAYER));
     restart();
-    assert_false(needs_verifying(LAYER));
     const int before = searches;
     assert_false(needs_verifying(LAYER));
+    assert_false(needs_verifying(LAYER));
+    assert_false(needs_verifying(OF_LENGTH(440)));
     assert_int_equal(searches, before);
     char pattern[64];
     (void)snprintf(pattern, sizeof pattern, "%s/*journal*", folder.path);
@@ -267,7 +268,7 @@ TEST(a_file_that_cannot_be_written_costs_only_speed) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_A_NEW_FOLDER(a_kernel_is_verified_once_on_a_short_input_even_with_no_folder),
-        IN_A_NEW_FOLDER(a_warm_plan_asks_no_solver_and_writes_nothing),
+        IN_A_NEW_FOLDER(a_warm_plan_searches_no_solver_and_writes_nothing),
         IN_A_NEW_FOLDER(a_tiny_input_does_not_vouch_for_a_long_one),
         IN_A_NEW_FOLDER(the_caller_learns_why_a_kernel_was_replaced_and_so_does_the_next_process),
         IN_A_NEW_FOLDER(with_no_right_kernel_there_is_no_plan),

@@ -272,6 +272,21 @@ LATHE_API lathe_status lathe_plan_create(struct lathe_device *device, const stru
 LATHE_API const struct lathe_plan_info *lathe_plan_describe(const struct lathe_plan *plan);
 LATHE_API void lathe_plan_destroy(struct lathe_plan *plan);
 
+struct lathe_plan_request {
+    const struct lathe_problem *problem;
+    const struct lathe_plan_options *options; /* may be NULL */
+    /* What the call fills in. */
+    struct lathe_plan *plan; /* NULL if this one failed */
+    lathe_status status;
+    double seconds; /* that it took to make */
+    int64_t reserved[4];
+};
+
+/* Makes the plans that lathe_plan_create would, but compiles and verifies them side by side on OpenMP's threads, which
+ * is the quick way to load a model on a GPU. Returns the first failure; the plans that were made are yours even so. */
+LATHE_API lathe_status lathe_plan_create_many(struct lathe_device *device, struct lathe_plan_request *requests,
+                                              size_t count);
+
 /* Host memory with its size, so that a tensor of the wrong shape is refused and not overrun. */
 struct lathe_bytes {
     const void *data;

@@ -1,5 +1,7 @@
 /* Making a plan. The first of these that passes is taken: what this device chose for the same call before; the winner
  * of tuning, at this size or a near one; the cost model's choice at a near size; and the cost model's ranking. */
+#include "plan/choose.h"
+
 #include "base/hash.h"
 #include "base/status.h"
 #include "plan/offers.h"
@@ -16,7 +18,7 @@ static const double TUNED_REACH = 4, ESTIMATED_REACH = 1.5;
 /* What a kernel that is compiled and verified already may lose, by the cost model, to one that is not. */
 static const double WORTH_REUSING = 1.2;
 
-/* Asking the solvers is the slow part of a warm plan, so their answer is kept. */
+/* Kept for each call, so that the same one again needs neither wisdom nor a solver's search. */
 struct choice {
     const struct solver *solver;
     struct offer offer;
@@ -45,23 +47,29 @@ static lathe_status take_if_right(const struct subject *subject, struct candidat
     return status;
 }
 
-static lathe_status follow(const struct subject *subject, bool tuned, bool unlimited, struct lathe_plan **plan) {
-    const struct advice advice = lt_lore_advice(subject, tuned, unlimited);
-    if (advice.ratio > (tuned ? TUNED_REACH : ESTIMATED_REACH)) return lt_ok();
+/* The advised configuration, or at another size the best one that runs the same code. */
+static lathe_status find_advised(const struct subject *subject, const struct advice *advice, double reach,
+                                 struct match *match) {
+    *match = (struct match){0};
+    if (advice->ratio > reach) return lt_ok();
+    TRY(lt_offer_find(subject->task, advice->solver, advice->config, subject->options, match));
+    if (match->found || advice->ratio == 1) return lt_ok();
+    char pattern[LATHE_CONFIG_TEXT_SIZE];
+    lt_config_pattern(subject->task->device, advice->solver, advice->config, pattern);
+    return strcmp(pattern, advice->config) != 0
+               ? lt_offer_find(subject->task, advice->solver, pattern, subject->options, match)
+               : lt_ok();
+}
+
+static lathe_status follow_tuning(const struct subject *subject, bool unlimited, struct lathe_plan **plan) {
+    const struct advice advice = lt_lore_advice(subject, true, unlimited);
     struct match match;
-    TRY(lt_offer_find(subject->task, advice.solver, advice.config, subject->options, &match));
-    const bool borrowed = advice.ratio > 1;
-    if (!match.found && borrowed) {
-        char pattern[LATHE_CONFIG_TEXT_SIZE];
-        lt_config_pattern(subject->task->device, advice.solver, advice.config, pattern);
-        if (strcmp(pattern, advice.config) != 0)
-            TRY(lt_offer_find(subject->task, advice.solver, pattern, subject->options, &match));
-    }
-    if (!match.found || (!tuned && borrowed && match.offer.seconds > WORTH_REUSING * match.best_seconds))
-        return lt_ok();
+    TRY(find_advised(subject, &advice, TUNED_REACH, &match));
+    if (!match.found) return lt_ok();
     struct candidate candidate = lt_candidate(advice.solver, &match.offer);
     TRY(take_if_right(subject, &candidate, plan));
-    if (!*plan || !tuned) return lt_ok();
+    if (!*plan) return lt_ok();
+    const bool borrowed = advice.ratio > 1;
     (*plan)->info.origin = borrowed          ? LATHE_ORIGIN_BORROWED
                            : advice.finished ? LATHE_ORIGIN_TUNED
                                              : LATHE_ORIGIN_STOPPED;
@@ -69,16 +77,34 @@ static lathe_status follow(const struct subject *subject, bool tuned, bool unlim
     return lt_ok();
 }
 
-static lathe_status go_down_ranking(const struct subject *subject, struct lathe_survey *survey,
+/* `known` is the choice at a near size, or NULL. It goes first unless it is too far behind the best. */
+static lathe_status go_down_ranking(const struct subject *subject, struct lathe_survey *survey, struct candidate *known,
                                     struct lathe_plan **plan) {
     TRY(lt_survey_gather(survey, subject->options));
     for (struct candidate *next; (next = lt_survey_best(survey, NULL, false));) {
+        const double best = next->offer.seconds;
+        if (known && candidate_is_ok(known) && known->offer.seconds <= WORTH_REUSING * best) next = known;
         TRY(take_if_right(subject, next, plan));
         if (!*plan) continue;
-        lt_lore_advise(subject, false, next, true);
+        lt_lore_advise(subject, false, next, best, true);
         return lt_ok();
     }
     return lt_survey_failure(survey);
+}
+
+/* No solver is searched while the choice at a near size keeps to the best time there, in proportion to the work. */
+static lathe_status estimate(const struct subject *subject, struct lathe_plan **plan) {
+    const struct advice advice = lt_lore_advice(subject, false, false);
+    struct match match;
+    TRY(find_advised(subject, &advice, ESTIMATED_REACH, &match));
+    struct candidate known = match.found ? lt_candidate(advice.solver, &match.offer) : (struct candidate){0};
+    if (match.found && (advice.ratio == 1 || match.offer.seconds <= WORTH_REUSING * advice.seconds * advice.growth))
+        TRY(take_if_right(subject, &known, plan));
+    if (*plan) return lt_ok();
+    struct lathe_survey survey = {*subject->task};
+    const lathe_status status = go_down_ranking(subject, &survey, match.found ? &known : NULL, plan);
+    lt_survey_clear(&survey);
+    return status;
 }
 
 static lathe_status choose(const struct subject *subject, struct lathe_plan **plan) {
@@ -86,14 +112,9 @@ static lathe_status choose(const struct subject *subject, struct lathe_plan **pl
         const struct advice known = lt_lore_advice(subject, true, false);
         if (subject->options->retune || known.ratio > 1 || !known.finished) TRY(lt_tune(subject));
     }
-    TRY(follow(subject, true, false, plan));
-    if (!*plan && subject->limited) TRY(follow(subject, true, true, plan));
-    if (!*plan) TRY(follow(subject, false, false, plan));
-    if (*plan) return lt_ok();
-    struct lathe_survey survey = {*subject->task};
-    const lathe_status status = go_down_ranking(subject, &survey, plan);
-    lt_survey_clear(&survey);
-    return status;
+    TRY(follow_tuning(subject, false, plan));
+    if (!*plan && subject->limited) TRY(follow_tuning(subject, true, plan));
+    return *plan ? lt_ok() : estimate(subject, plan);
 }
 
 static lathe_status recall_or_choose(const struct subject *subject, struct lathe_plan **plan) {
@@ -114,20 +135,10 @@ static lathe_status recall_or_choose(const struct subject *subject, struct lathe
     return lt_ok();
 }
 
-lathe_status lathe_plan_create(struct lathe_device *device, const struct lathe_problem *problem,
-                               const struct lathe_plan_options *options, struct lathe_plan **plan) {
-    REQUIRE(plan);
-    *plan = NULL;
-    REQUIRE(device);
-    REQUIRE(problem);
-    const struct lathe_plan_options chosen = options ? *options : lathe_plan_defaults();
-    struct task task;
-    struct subject subject;
-    TRY(lt_task(device, problem, &chosen, &task));
-    TRY(lt_subject(&task, &chosen, &subject));
-    const lathe_status status = recall_or_choose(&subject, plan);
+lathe_status lt_choose(const struct subject *subject, struct lathe_plan **plan) {
+    const lathe_status status = recall_or_choose(subject, plan);
     if (!*plan) return status;
-    lt_lore_passed_over(&subject, (*plan)->passed_over, sizeof(*plan)->passed_over);
+    lt_lore_passed_over(subject, (*plan)->passed_over, sizeof(*plan)->passed_over);
     (*plan)->info.passed_over = (*plan)->passed_over;
     return lt_ok();
 }

@@ -172,13 +172,14 @@ static struct wisdom_key choices_key(const struct subject *subject, bool tuned, 
     return key;
 }
 
-static double ratio_between(const char *size, const char *other) {
-    double ratio = 1;
+static struct advice compare_sizes(const char *size, const char *other) {
+    struct advice advice = {.ratio = 1, .growth = 1};
     for (char *end, *other_end;; size = end + 1, other = other_end + 1) {
         const double a = (double)strtoll(size, &end, 10), b = (double)strtoll(other, &other_end, 10);
-        if (a < 1 || b < 1 || *end != *other_end) return INFINITY;
-        ratio *= fmax(a / b, b / a);
-        if (!*end) return ratio;
+        if (a < 1 || b < 1 || *end != *other_end) return (struct advice){.ratio = INFINITY};
+        advice.ratio *= fmax(a / b, b / a);
+        advice.growth *= a / b;
+        if (!*end) return advice;
     }
 }
 
@@ -189,7 +190,7 @@ struct search {
 
 static void keep_nearest(void *context, const char *size, const char *value) {
     struct search *search = context;
-    struct advice advice = {.ratio = ratio_between(search->subject->size, size)};
+    struct advice advice = compare_sizes(search->subject->size, size);
     if (advice.ratio >= search->nearest.ratio) return;
     char *rest, progress[16], solver[64];
     advice.seconds = 1e-9 * (double)strtoull(value, &rest, 10);
@@ -207,12 +208,13 @@ struct advice lt_lore_advice(const struct subject *subject, bool tuned, bool unl
     return search.nearest;
 }
 
-void lt_lore_advise(const struct subject *subject, bool tuned, const struct candidate *choice, bool finished) {
+void lt_lore_advise(const struct subject *subject, bool tuned, const struct candidate *choice, double seconds,
+                    bool finished) {
     struct wisdom_key key = choices_key(subject, tuned, false);
     APPEND(key.text, "%s", subject->size);
     char value[RECORD_VALUE_SIZE] = "";
-    APPEND(value, "%.0f ns %s %s %s", 1e9 * (tuned ? choice->trial.seconds : choice->offer.seconds),
-           finished ? "finished" : "stopped", choice->solver->name, choice->trial.plan.config);
+    APPEND(value, "%.0f ns %s %s %s", 1e9 * seconds, finished ? "finished" : "stopped", choice->solver->name,
+           choice->trial.plan.config);
     lt_wisdom_put(subject->task->device, key.text, value);
     if (tuned) lt_memos_clear(subject->task->device);
 }

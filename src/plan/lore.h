@@ -4,7 +4,7 @@
  *     rejected   KIND  CANDIDATE            why
  *     crashes    KIND  CANDIDATE            how many processes have died in its trial
  *     tuned      KIND  LIMITS  SIZE         nanoseconds, whether tuning finished, and the candidate
- *     estimated  KIND  LIMITS  SIZE         the same, of the cost model's choice
+ *     estimated  KIND  LIMITS  SIZE         the same, of the cost model's choice, with its best estimate
  */
 #ifndef LATHE_PLAN_LORE_H
 #define LATHE_PLAN_LORE_H
@@ -20,6 +20,7 @@ struct subject {
     char size[64];    /* the batch and the input's axes, or a matmul's n */
     char limits[320]; /* the options that leave out candidates; "any" if none does */
     bool limited;
+    bool in_company; /* other plans are being made beside it: see lt_prove */
 };
 
 lathe_status lt_subject(const struct task *task, const struct lathe_plan_options *options, struct subject *subject);
@@ -55,10 +56,12 @@ struct advice {
     double seconds;
     bool finished; /* every candidate was tried */
     double ratio;  /* by which its size and the subject's differ, over all axes; 1 if they are the same */
+    double growth; /* the subject's size over its own */
 };
 
 /* The choice that was made for the nearest size, under the subject's limits or, if `unlimited`, under none. */
 struct advice lt_lore_advice(const struct subject *subject, bool tuned, bool unlimited);
-void lt_lore_advise(const struct subject *subject, bool tuned, const struct candidate *choice, bool finished);
+void lt_lore_advise(const struct subject *subject, bool tuned, const struct candidate *choice, double seconds,
+                    bool finished);
 
 #endif

@@ -3,39 +3,38 @@
 #include "base/status.h"
 #include "plan/weights.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static void print_knobs(const struct solver *solver, const struct offer *offer, unsigned open,
+static const char absent[] = "does not have the given config for this problem";
+
+static void print_knobs(const struct solver *solver, const int32_t *knob, unsigned fixed,
                         char text[LATHE_CONFIG_TEXT_SIZE]) {
     *text = '\0';
     for (int k = 0, length = 0; k < MAX_KNOBS && solver->knobs[k] && length < LATHE_CONFIG_TEXT_SIZE; k++)
-        length += snprintf(text + length, LATHE_CONFIG_TEXT_SIZE - length, open >> k & 1 ? "%s%s=*" : "%s%s=%d",
-                           k ? " " : "", solver->knobs[k], offer->knob[k]);
+        length += snprintf(text + length, LATHE_CONFIG_TEXT_SIZE - length, fixed >> k & 1 ? "%s%s=%d" : "%s%s=*",
+                           k ? " " : "", solver->knobs[k], knob[k]);
 }
 
 void lt_config_text(const struct solver *solver, const struct offer *offer, char text[LATHE_CONFIG_TEXT_SIZE]) {
-    print_knobs(solver, offer, 0, text);
+    print_knobs(solver, offer->knob, ~0U, text);
 }
 
-/* Returns the knobs that are left open. */
-static unsigned read_knobs(const char *config, int32_t knob[MAX_KNOBS]) {
-    unsigned open = 0;
+static struct pin read_knobs(const char *config) {
+    struct pin pin = {0};
     for (int k = 0; k < MAX_KNOBS && (config = strchr(config, '=')); k++) {
-        open |= (unsigned)(*++config == '*') << k;
-        knob[k] = (int32_t)strtol(config, NULL, 10);
+        pin.fixed |= (unsigned)(*++config != '*') << k;
+        pin.knob[k] = (int32_t)strtol(config, NULL, 10);
     }
-    return open;
+    return pin;
 }
 
 void lt_config_pattern(const struct lathe_device *device, const struct solver *solver, const char *config,
                        char pattern[LATHE_CONFIG_TEXT_SIZE]) {
-    struct offer offer = {0};
-    unsigned open = read_knobs(config, offer.knob);
+    struct pin pin = read_knobs(config);
     for (int k = 0; k < MAX_KNOBS && solver->knobs[k] && !device->backend->trace; k++)
-        open |= (unsigned)(!strcmp(solver->knobs[k], "height") || !strcmp(solver->knobs[k], "width")) << k;
-    print_knobs(solver, &offer, open, pattern);
+        if (!strcmp(solver->knobs[k], "height") || !strcmp(solver->knobs[k], "width")) pin.fixed &= ~(1U << k);
+    print_knobs(solver, pin.knob, pin.fixed, pattern);
 }
 
 static const char *objection(struct offers *offers, const struct offer *offer) {
@@ -44,12 +43,10 @@ static const char *objection(struct offers *offers, const struct offer *offer) {
     if (options->weights && !lt_packing_equal(&offer->packing, &options->weights->packing))
         return "cannot read the given weights as they are packed";
     if (!options->config) return NULL;
-    static const char absent[] = "does not have the given config for this problem";
-    offers->best_seconds = fmin(offers->best_seconds, offer->seconds);
     for (int k = 0; k < MAX_KNOBS && offers->solver->knobs[k]; k++) /* printing each of thousands would be slow */
-        if (offer->knob[k] != offers->pinned[k] && !(offers->open >> k & 1)) return absent;
+        if (offer->knob[k] != offers->pin.knob[k] && offers->pin.fixed >> k & 1) return absent;
     char config[LATHE_CONFIG_TEXT_SIZE];
-    print_knobs(offers->solver, offer, offers->open, config);
+    print_knobs(offers->solver, offer->knob, offers->pin.fixed, config);
     return strcmp(config, options->config) ? absent : NULL;
 }
 
@@ -66,13 +63,12 @@ static bool make_room(struct offers *offers) {
 void lt_offer(struct offers *offers, const struct offer *offer) {
     size_t rank = offers->count;
     while (rank > 0 && offer->seconds < offers->kept[rank - 1].seconds) rank--;
-    if (rank >= offers->options->candidates && !offers->options->config) return;
+    if (rank >= offers->options->candidates) return;
     const char *reason = objection(offers, offer);
     if (reason) {
         offers->refusal = reason;
         return;
     }
-    if (rank >= offers->options->candidates) return;
     for (size_t i = 0; i < offers->count; i++)
         if (!memcmp(offers->kept[i].knob, offer->knob, sizeof offer->knob)) return;
     if (offers->count == offers->options->candidates) offers->count--;
@@ -86,10 +82,14 @@ void lt_offer(struct offers *offers, const struct offer *offer) {
 
 lathe_status lt_offers_collect(const struct task *task, const struct solver *solver,
                                const struct lathe_plan_options *options, struct offers *offers) {
-    *offers = (struct offers){task, solver, options, .refusal = "has no configuration that fits this device",
-                              .best_seconds = INFINITY};
-    if (options->config) offers->open = read_knobs(options->config, offers->pinned);
-    const char *refusal = solver->offer(task, offers);
+    *offers = (struct offers){task, solver, options, .refusal = "has no configuration that fits this device"};
+    struct task asked = *task;
+    if (options->config) {
+        offers->pin = read_knobs(options->config);
+        offers->refusal = absent;
+        asked.pin = &offers->pin;
+    }
+    const char *refusal = solver->offer(&asked, offers);
     if (refusal) offers->refusal = refusal;
     return offers->out_of_memory ? lt_out_of_memory() : lt_ok();
 }
@@ -105,7 +105,7 @@ lathe_status lt_offer_find(const struct task *task, const struct solver *solver,
     pinned.candidates = 1;
     struct offers offers;
     const lathe_status status = lt_offers_collect(task, solver, &pinned, &offers);
-    if (offers.count) *match = (struct match){true, offers.kept[0], offers.best_seconds};
+    if (offers.count) *match = (struct match){true, offers.kept[0]};
     free(offers.kept);
     return status;
 }

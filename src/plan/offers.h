@@ -12,9 +12,7 @@ struct offers {
     size_t count, capacity;
     const char *refusal; /* why there is none */
     bool out_of_memory;
-    int32_t pinned[MAX_KNOBS]; /* the knobs of options->config */
-    unsigned open;             /* those of them that may have any value */
-    double best_seconds;       /* with a config: of all that the other options allow */
+    struct pin pin; /* of options->config */
 };
 
 lathe_status lt_offers_collect(const struct task *task, const struct solver *solver,
@@ -23,10 +21,10 @@ lathe_status lt_offers_collect(const struct task *task, const struct solver *sol
 struct match {
     bool found;
     struct offer offer;
-    double best_seconds; /* the solver's best estimate, in any configuration */
 };
 
-/* Asks the solver for one configuration, or the best that fits a pattern. It must also suit the options. */
+/* Asks the solver for one configuration, or the best that fits a pattern. It must also suit the options, but
+ * need not be one that a whole search would have thought worth offering. */
 lathe_status lt_offer_find(const struct task *task, const struct solver *solver, const char *config,
                            const struct lathe_plan_options *options, struct match *match);
 

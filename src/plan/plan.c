@@ -46,7 +46,7 @@ lathe_status lt_task(struct lathe_device *device, const struct lathe_problem *pr
                               ? max64(64 * MIB, (int64_t)(task->shape.x_bytes + task->shape.y_bytes))
                               : (int64_t)(options->scratch_limit & INT64_MAX);
 
-    const size_t needed = task->shape.x_bytes + task->shape.w_bytes + task->shape.y_bytes;
+    const size_t needed = task_bytes(task);
     if (needed > device->info.memory_bytes)
         return FAIL(LATHE_OUT_OF_MEMORY, "x, w and y take %zu bytes, but %s has %llu", needed, device->info.name,
                     (unsigned long long)device->info.memory_bytes);

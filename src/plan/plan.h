@@ -11,6 +11,10 @@ lathe_status lt_task(struct lathe_device *device, const struct lathe_problem *pr
 /* The same task with y=f32 act=none. */
 struct task lt_task_bare(const struct task *task);
 
+static inline size_t task_bytes(const struct task *task) {
+    return task->shape.x_bytes + task->shape.w_bytes + task->shape.y_bytes;
+}
+
 static inline bool task_is_bare(const struct task *task) {
     return task->problem.y_type == LATHE_F32 && task->problem.activation == LATHE_NO_ACTIVATION;
 }

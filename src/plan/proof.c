@@ -12,7 +12,10 @@ enum {
     FEWEST_POSITIONS = 1024,
     /* Axes shrink by multiples of this, so that rows keep their alignment and vectors their remainders. */
     AXIS_UNIT = 16,
+    MOST_BYTES_IN_COMPANY = 64 << 20,
 };
+
+static const lathe_status needs_to_be_alone = {LATHE_OUT_OF_MEMORY, "it must be verified alone"};
 
 static int64_t halving_of(int64_t length) { return length / 2 / AXIS_UNIT * AXIS_UNIT; }
 
@@ -87,6 +90,8 @@ static lathe_status verify(const struct subject *subject, struct candidate *cand
     struct task stand_in;
     struct candidate twin = {0};
     lathe_status status = find_stand_in(subject->task, candidate, &stand_in, &twin);
+    if (!status.code && subject->in_company && task_bytes(&stand_in) > MOST_BYTES_IN_COMPANY)
+        status = needs_to_be_alone;
     if (!status.code) status = lt_examine(&stand_in, &twin, 1, &options);
     lt_candidate_release(&twin);
     TRY(status);
@@ -105,6 +110,7 @@ lathe_status lt_prove(const struct subject *subject, struct candidate *candidate
         TRY(lt_candidate_build(subject->task, candidate, false));
         if (candidate->plan && lt_lore_is_right(subject, candidate)) return lt_ok();
     }
+    if (subject->in_company && lt_lore_crashes(subject, candidate)) return needs_to_be_alone;
     lt_lore_begin_trial(subject, candidate); /* a driver's compiler can crash too */
     lathe_status status = lt_candidate_build(subject->task, candidate, false);
     if (!status.code && candidate_is_ok(candidate) && !lt_lore_is_right(subject, candidate))

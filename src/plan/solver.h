@@ -7,6 +7,14 @@
 #include "problem/form.h"
 #include "problem/problem.h"
 
+enum { MAX_KNOBS = 16, MAX_PACKING_PARAMETERS = 6 };
+
+/* The one configuration that a search is for. */
+struct pin {
+    int32_t knob[MAX_KNOBS];
+    unsigned fixed; /* a bit for each knob that must have that value */
+};
+
 /* A canonical problem on a device. */
 struct task {
     struct lathe_device *device;
@@ -15,9 +23,18 @@ struct task {
     struct form form;
     enum family family;
     int64_t scratch_limit;
+    const struct pin *pin; /* only while a solver offers, and then only if the configuration is known */
 };
 
-enum { MAX_KNOBS = 16, MAX_PACKING_PARAMETERS = 6 };
+/* Whether an offer whose first knobs are these could be taken; a knob that is zero may still become anything. A solver
+ * with many configurations asks before it estimates one, which is what makes a plan from wisdom quick. */
+static inline bool task_admits(const struct task *task, const void *knobs, size_t bytes) {
+    for (size_t k = 0; task->pin && k < bytes / sizeof(int32_t); k++) {
+        const int32_t value = ((const int32_t *)knobs)[k];
+        if (value && task->pin->fixed >> k & 1 && value != task->pin->knob[k]) return false;
+    }
+    return true;
+}
 
 /* One way to lay out the weights and the bias. Plans whose packings are equal share their weights, also across solvers
  * and input sizes, so the parameters must capture whatever the layout takes from the configuration or the input. */

@@ -86,7 +86,8 @@ static lathe_status run_heat(struct tournament *tournament, size_t size) {
         if (candidate_is_ok(winner)) break;
     }
     if (!winner) return lt_ok();
-    lt_lore_advise(tournament->subject, true, winner, tournament->next == tournament->field.count);
+    lt_lore_advise(tournament->subject, true, winner, winner->trial.seconds,
+                   tournament->next == tournament->field.count);
     swap(winner, &newcomers[size - 1]);
     return lt_ok();
 }

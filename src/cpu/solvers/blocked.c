@@ -306,6 +306,15 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
            lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, panels->slab * panels->lanes);
 }
 
+static void offer_one(const struct task *task, unsigned method, struct offer *offer, struct offers *offers) {
+    if (!task_admits(task, offer->knob, sizeof offer->knob)) return;
+    const struct blocked b = lay_out(task, method, offer->knob);
+    /* With the whole window at hand, splitting the filters serves only to feed more threads. */
+    const int64_t threads = b.job.team.threads, tiles = b.job.team.items / b.splits;
+    if (offer->knob[KNOB_CHANNELS] < task->form.channels || b.splits == 1 || (threads > 1 && tiles < 8 * threads))
+        lt_cpu_offer(task, &b.job.team, cycles_of(task, &b), offer, offers);
+}
+
 /* Offers one tile with each way to split the filters and the channels. */
 static void offer_tile(const struct task *task, unsigned method, struct offer *offer, struct offers *offers) {
     enum { FEWEST_CHANNELS = QUANTISED_UNIT, MOST_CHANNELS = 1024, MOST_FILTERS = 1 << 20 };
@@ -318,11 +327,7 @@ static void offer_tile(const struct task *task, unsigned method, struct offer *o
         for (int64_t most = FEWEST_CHANNELS;; most *= 2) {
             const bool whole = !divisible || most > MOST_CHANNELS || most >= form->channels;
             offer->knob[KNOB_CHANNELS] = (int32_t)(whole ? form->channels : most);
-            const struct blocked b = lay_out(task, method, offer->knob);
-            /* With the whole window at hand, splitting the filters serves only to feed more threads. */
-            const int64_t threads = b.job.team.threads, tiles = b.job.team.items / b.splits;
-            if (!whole || b.splits == 1 || (threads > 1 && tiles < 8 * threads))
-                lt_cpu_offer(task, &b.job.team, cycles_of(task, &b), offer, offers);
+            offer_one(task, method, offer, offers);
             if (whole) break;
         }
     }

@@ -110,6 +110,7 @@ static const char *offer(const struct task *task, struct offers *offers) {
                 break;
             set_shape(&offer, &s);
             offer.knob[KNOB_FILTERS] = (int32_t)channels;
+            if (!task_admits(task, offer.knob, sizeof offer.knob)) continue;
             const struct depthwise d = lay_out(task, offer.knob);
             lt_cpu_offer(task, &d.job.team, cycles_of(task, &d), &offer, offers);
         }

@@ -272,6 +272,7 @@ static void offer_one(const struct task *task, enum planar_method method, int64_
     offer->knob[KNOB_FILTERS] = (int32_t)min64(filters, INT32_MAX);
     offer->knob[KNOB_CHANNELS] = (int32_t)channels;
     if (method == PLANAR_IN_PLACE && channels < task->form.channels) return;
+    if (!task_admits(task, offer->knob, sizeof offer->knob)) return;
     const struct planar p = lay_out(task, method, offer->knob);
     const int64_t threads = p.job.team.threads;
     /* With the whole window at hand, splitting the rows serves only to feed more threads. */

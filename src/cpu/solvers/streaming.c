@@ -166,6 +166,7 @@ static void offer_all(const struct task *task, struct packing packing, struct of
                 offer.knob[KNOB_THREADS] = (int32_t)threads;
                 offer.knob[KNOB_ROWS] = (int32_t)min64(rows, p->n);
                 offer.knob[KNOB_FILTERS] = (int32_t)filters;
+                if (!task_admits(task, offer.knob, sizeof offer.knob)) continue;
                 const struct streaming s = lay_out(task, offer.knob);
                 lt_cpu_offer(task, &s.job.team, cycles_of(task, &s), &offer, offers);
             }

@@ -368,6 +368,7 @@ static void offer_shapes(const struct task *task, struct winograd *w, struct off
                 if (columns < s->panels.columns && (shape.threads == 1 || blocks >= 8 * shape.threads)) continue;
                 offer->knob[KNOB_PLANES] = (int32_t)p;
                 offer->knob[KNOB_FILTERS] = (int32_t)(columns * s->panels.lanes);
+                if (!task_admits(task, offer->knob, sizeof offer->knob)) continue;
                 lay_out(task, offer->knob, w);
                 lt_cpu_offer(task, &w->job.team, cycles_of(task, w), offer, offers);
             }
@@ -391,7 +392,7 @@ static const char *offer(const struct task *task, struct offers *offers) {
                 .packing = {pack,
                             lt_cpu_panels_bytes(task, &s->panels),
                             {y, x, (int32_t)form->axis[HEIGHT].taps, (int32_t)form->axis[WIDTH].taps}}};
-            offer_shapes(task, &w, &offer, offers);
+            if (task_admits(task, offer.knob, sizeof offer.knob)) offer_shapes(task, &w, &offer, offers);
         }
     return refusal;
 }

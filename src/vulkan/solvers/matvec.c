@@ -98,6 +98,7 @@ static struct work work_of(const struct task *task, const struct matvec_shape *s
 }
 
 static void consider(const struct task *task, const struct matvec_shape *shape, struct offers *offers) {
+    if (!task_admits(task, shape, sizeof *shape)) return;
     struct constants constants;
     const int64_t shared_bytes = lay_out(task, shape, &constants);
     if (!shared_bytes) return;

@@ -99,7 +99,7 @@ static bool estimate(const struct search *s, const struct tile_config *config, s
 /* Keeps the best few configurations of one tiling. */
 static void consider(struct search *s, const struct tile_config *config, double doubt) {
     struct offer offer;
-    if (!estimate(s, config, &offer)) return;
+    if (!task_admits(s->task, config, sizeof *config) || !estimate(s, config, &offer)) return;
     offer.seconds *= doubt;
     int rank = s->kept_count;
     while (rank > 0 && offer.seconds < s->kept[rank - 1].seconds) rank--;

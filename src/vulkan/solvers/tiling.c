@@ -49,6 +49,7 @@ static void each_depth(struct search *s, struct tiling t) {
         for (size_t j = 0; j < COUNT_OF(depths); j++) {
             t.splits = depths[j];
             if ((int64_t)t.teams_k * t.splits > s->steps || (j && tiles * t.splits > 2 * cores)) break;
+            if (!task_admits(s->task, &t, sizeof t)) continue;
             const double seconds = rough_seconds(s, &t, tiles);
             for (size_t kind = j > 0; kind < COUNT_OF(s->best); kind++) s->best[kind] = fmin(s->best[kind], seconds);
             /* The least tiling is there for when nothing larger fits. */
@@ -72,7 +73,7 @@ static void each_shape(struct search *s) {
                 for (size_t j = 0; j < COUNT_OF(team_counts) && (int64_t)t.team_n * team_counts[j] <= columns; j++) {
                     t.teams_m = team_counts[i];
                     t.teams_n = team_counts[j];
-                    each_depth(s, t);
+                    if (task_admits(s->task, &t, sizeof t)) each_depth(s, t);
                 }
 }
 
