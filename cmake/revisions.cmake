@@ -3,7 +3,7 @@
 string(REPLACE "," ";" BACKENDS "${BACKENDS}")
 foreach(backend ${BACKENDS})
   set(hashes "${TOOLS}")
-  foreach(folder base problem reference device plan ${backend})
+  foreach(folder base problem reference device plan pack ${backend})
     file(GLOB_RECURSE paths ${SOURCES}/${folder}/*)
     foreach(path ${paths})
       file(SHA256 ${path} hash)

@@ -27,7 +27,7 @@ function(lathe_add_objects name)
   target_sources(lathe_shared PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()
 
-file(GLOB core CONFIGURE_DEPENDS base/*.c problem/*.c reference/*.c device/*.c plan/*.c open/*.c)
+file(GLOB core CONFIGURE_DEPENDS base/*.c problem/*.c reference/*.c device/*.c plan/*.c pack/*.c open/*.c)
 lathe_add_objects(lathe_core ${core})
 target_compile_definitions(lathe_core PRIVATE LATHE_VERSION="${PROJECT_VERSION}")
 

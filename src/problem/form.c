@@ -150,3 +150,10 @@ void lt_form_row(const struct form *form, enum lathe_type type, const void *w, i
             values[c * taps + tap] = index < 0 ? 0 : number_load(type, w, first + c * form->filters * kernel + index);
     }
 }
+
+const char *lt_form_too_large(const struct form *form) {
+    if (max64(form_pixels(form), form->positions * form->phases) > MAX_SIZE) return "one image has 2^31 pixels or more";
+    if (max64(form->channels * form->taps, form->groups * form->rows) > MAX_SIZE / 2)
+        return "a sum has 2^30 terms or more, or there are that many channels";
+    return NULL;
+}

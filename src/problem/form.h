@@ -50,6 +50,19 @@ int64_t lt_form_kernel_index(const struct form *form, int64_t phase, int64_t tap
 void lt_form_row(const struct form *form, enum lathe_type type, const void *w, int64_t group, int64_t row,
                  float *values);
 
+/* GPU kernels count the pixels of one image, and the terms and rows of one group, in 32 bits. Returns why the form does
+ * not fit, or NULL. */
+const char *lt_form_too_large(const struct form *form);
+
+static inline int64_t form_pixels(const struct form *form) {
+    return form->axis[DEPTH].in * form->axis[HEIGHT].in * form->axis[WIDTH].in;
+}
+
+static inline int64_t y_elements(const struct form *form) {
+    return form->batch * form->groups * form->filters * form->axis[DEPTH].extent * form->axis[HEIGHT].extent *
+           form->axis[WIDTH].extent;
+}
+
 /* Where coordinate `at` of a padded axis reads x; -1 for a zero. */
 static inline int64_t form_source(enum lathe_pad_mode mode, int64_t at, int64_t size) {
     if (at >= 0 && at < size) return at;

@@ -11,7 +11,7 @@ struct Block {
     uint factors; // of the K formats: f16s that eight blocks share
 };
 
-// ---- As solvers/blocks.c packs them: a plane for each part. GROUP_ROWS x GROUP_BLOCKS blocks are adjacent.
+// ---- As pack/blocks.c packs them: a plane for each part. GROUP_ROWS x GROUP_BLOCKS blocks are adjacent.
 
 const uint PADDED_ROWS = CEIL_DIV(FILTERS, 32) * 32, PADDED_BLOCKS = CEIL_DIV(BLOCKS, GROUP_BLOCKS) * GROUP_BLOCKS;
 const uint HIGH_BYTES = W_TYPE == Q5_0 ? 4 : W_TYPE == Q6_K ? 8 : W_TYPE == Q8_0 ? 16 : 0, SCALE_BYTES = W_TYPE == INT4 ? 4 : 2;

@@ -1,11 +1,10 @@
 /* direct.comp, which takes any convolution on any device. */
-#include "base/number.h"
+#include "pack/rows.h"
 #include "vulkan/solvers/cost.h"
 #include "vulkan/solvers/kernel.h"
 #include "vulkan/solvers/table.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { ROWS, RUN, THREADS, CHANNELS_AT_ONCE, UNROLL_TAPS, WARM };
 enum { MAX_UNROLLED_LOADS = 128, MAX_UNROLLED_MADDS = 1024 };
@@ -14,24 +13,6 @@ struct state {
     struct kernel kernel;
     struct grid runs;
 };
-
-static lathe_status pack(const struct task *task, const struct packing *packing, const void *w, const float *bias,
-                         void *packed) {
-    const struct form *form = &task->form;
-    const int64_t padded_rows = packing->parameter[0], all_rows = form->groups * padded_rows;
-    const int64_t length = form->channels * form->taps;
-    float *values = malloc(length * sizeof *values), *out = memset(packed, 0, packing->bytes);
-    if (!values) return lt_out_of_memory();
-    for (int64_t group = 0; group < form->groups; group++)
-        for (int64_t row = 0; row < form->rows; row++) {
-            float *column = out + group * padded_rows + row;
-            if (bias) column[0] = bias[group * form->bias_group_stride + row / form->phases];
-            lt_form_row(form, task->problem.w_type, w, group, row, values);
-            for (int64_t i = 0; i < length; i++) column[(1 + i) * all_rows] = values[i];
-        }
-    free(values);
-    return lt_ok();
-}
 
 /* As the shader chooses it. */
 static const struct form_axis *run_axis(const struct constants *c, const struct form *form) {
@@ -109,9 +90,7 @@ static const char *offer(const struct task *task, struct offers *offers) {
     const struct constants problem = lt_vk_constants(task);
     const int64_t most_threads = min64(256, max_threads(gpu_of(task->device)));
     for (int32_t rows = 1; rows <= 16 && rows < 2 * form->rows; rows *= 2) {
-        const int64_t padded_rows = round_up(form->rows, rows);
-        const struct packing packing = {
-            pack, (1 + form->channels * form->taps) * form->groups * padded_rows * 4, {(int32_t)padded_rows}};
+        const struct packing packing = lt_column_packing(task, round_up(form->rows, rows));
         for (int32_t run = 1; run <= 8 && run * rows <= 64 && run < 2 * run_axis(&problem, form)->out; run *= 2)
             for (int32_t threads = 128; threads <= most_threads; threads *= 2)
                 offer_unrollings(task, (struct offer){{rows, run, threads}, .packing = packing}, offers);

@@ -46,22 +46,6 @@ void lt_vk_fragment_constants(const struct fragments *fragments, struct constant
     constants->INPUT_WORDS = fragments->input_words;
 }
 
-struct sum_order lt_vk_sum_order(const struct form *form, enum fold fold) {
-    const int64_t taps_h = form->axis[HEIGHT].taps, taps_w = form->axis[WIDTH].taps;
-    const int64_t fold_h = fold >= FOLD_HEIGHT ? taps_h : 1, fold_w = fold == FOLD_ALL ? taps_w : 1;
-    return (struct sum_order){fold_h, fold_w, form->axis[DEPTH].taps * fold_h * fold_w * form->channels,
-                              taps_h / fold_h * (taps_w / fold_w)};
-}
-
-float lt_vk_row_gain(const float *values, int64_t count) {
-    uint32_t largest = 0;
-    for (int64_t i = 0; i < count; i++) {
-        const uint32_t magnitude = f32_bits(values[i]) & 0x7fffffffU;
-        largest = magnitude > largest && magnitude < 0x7f800000U ? magnitude : largest;
-    }
-    return ldexpf(1, (int)min64(127 + 14 - (int64_t)(largest >> 23), 126));
-}
-
 enum { ON_MATRICES, FOLD, TAPS_H, TAPS_W, PLAIN_ROWS };
 
 struct packer {
@@ -109,7 +93,7 @@ static lathe_status pack(const struct task *task, const struct packing *packing,
     const struct form *form = &task->form;
     struct packer p = {form, gpu_of(task->device)};
     p.fragments = lt_vk_fragments(p.gpu, packing->parameter[ON_MATRICES]);
-    p.order = lt_vk_sum_order(form, packing->parameter[FOLD]);
+    p.order = lt_sum_order(form, packing->parameter[FOLD]);
     p.steps = ceil_div(p.order.terms, p.fragments.k);
     const int64_t m = p.fragments.m, strips = ceil_div(form->rows, m), length = form->channels * form->taps;
     const int64_t pitch = p.order.halo_taps * p.steps * p.fragments.k, head = row_terms_bytes(form->groups, strips * m);
@@ -126,7 +110,7 @@ static lathe_status pack(const struct task *task, const struct packing *packing,
         const int64_t group = strip / strips, first = strip % strips * m;
         for (int64_t row = first; row < min64(first + m, form->rows); row++) {
             lt_form_row(form, task->problem.w_type, w, group, row, values);
-            const float gain = p.fragments.on_matrices ? lt_vk_row_gain(values, length) : 1;
+            const float gain = p.fragments.on_matrices ? lt_row_gain(values, length) : 1;
             reorder_row(&p, values, gain, ordered + (row - first) * pitch);
             terms[group * strips * m + row] =
                 (struct row_terms){1 / gain, bias ? bias[group * form->bias_group_stride + row / form->phases] : 0};
@@ -144,7 +128,7 @@ static lathe_status pack(const struct task *task, const struct packing *packing,
 
 struct packing lt_vk_fragment_packing(const struct task *task, const struct fragments *fragments, enum fold fold) {
     const struct form *form = &task->form;
-    const struct sum_order order = lt_vk_sum_order(form, fold);
+    const struct sum_order order = lt_sum_order(form, fold);
     const int64_t strips = ceil_div(form->rows, fragments->m), steps = ceil_div(order.terms, fragments->k);
     /* Folding an axis of one tap changes nothing, and must not look like another packing. */
     const enum fold least = order.fold_w > 1 ? FOLD_ALL : order.fold_h > 1 ? FOLD_HEIGHT : FOLD_DEPTH;

@@ -65,11 +65,3 @@ struct arguments lt_vk_arguments(const struct task *task, const struct operands 
     }
     return arguments;
 }
-
-const char *lt_vk_too_large(const struct task *task) {
-    const struct form *form = &task->form;
-    if (max64(form_pixels(form), form->positions * form->phases) > MAX_SIZE) return "one image has 2^31 pixels or more";
-    if (max64(form->channels * form->taps, form->groups * form->rows) > MAX_SIZE / 2)
-        return "a sum has 2^30 terms or more, or there are that many channels";
-    return NULL;
-}

@@ -29,18 +29,7 @@ struct constants lt_vk_constants(const struct task *task);
 /* For one pass over the whole problem. */
 struct arguments lt_vk_arguments(const struct task *task, const struct operands *operands, struct grid grid);
 
-/* Shaders count the pixels of one image, and the terms and rows of one group, in 32 bits. Returns why the task does not
- * fit, or NULL. */
-const char *lt_vk_too_large(const struct task *task);
-
-static inline int64_t form_pixels(const struct form *form) {
-    return form->axis[DEPTH].in * form->axis[HEIGHT].in * form->axis[WIDTH].in;
-}
-
-static inline int64_t y_elements(const struct form *form) {
-    return form->batch * form->groups * form->filters * form->axis[DEPTH].extent * form->axis[HEIGHT].extent *
-           form->axis[WIDTH].extent;
-}
+static inline const char *lt_vk_too_large(const struct task *task) { return lt_form_too_large(&task->form); }
 
 /* The most threads of a workgroup. */
 static inline int64_t max_threads(const struct gpu *gpu) {

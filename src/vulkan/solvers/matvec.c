@@ -107,7 +107,7 @@ static void consider(const struct task *task, const struct matvec_shape *shape, 
     struct offer offer = {.seconds =
                               lt_vk_seconds(gpu_of(task->device), &work) + lt_vk_reduce_seconds(task, shape->splits),
                           .scratch_bytes = partial_bytes(task, shape->splits),
-                          .packing = lt_vk_block_packing(task, shape->layout)};
+                          .packing = lt_block_packing(task, shape->layout)};
     memcpy(offer.knob, shape, sizeof *shape);
     lt_offer(offers, &offer);
 }
@@ -198,7 +198,7 @@ static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan
                             const struct operands *operands) {
     const struct state *state = plan->state;
     struct arguments arguments = lt_vk_arguments(&plan->task, operands, lt_vk_grid(&plan->task.form, 1, 1));
-    arguments.extra = lt_vk_block_bias(plan, operands);
+    arguments.extra = lt_block_bias(plan, operands);
     return lt_vk_launch_split(stream, &state->matvec, &state->reduce, arguments, operands->scratch);
 }
 

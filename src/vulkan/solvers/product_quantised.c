@@ -40,7 +40,7 @@ static void consider(const struct search *s, const struct tiling *t) {
     const int64_t shared_bytes = lay_out(s->task, s->needs, t, &constants, &passes);
     if (!shared_bytes) return;
     struct offer offer = {.scratch_bytes = passes.scratch_bytes,
-                          .packing = lt_vk_block_packing(s->task, SHARED_BLOCK_LAYOUT)};
+                          .packing = lt_block_packing(s->task, SHARED_BLOCK_LAYOUT)};
     struct work work = lt_vk_tiling_work(s->task, &constants, shared_bytes);
 
     /* For one lane in one span. */

@@ -31,7 +31,7 @@ static bool lay_out(const struct task *task, const struct fragments *f, const st
                     struct layout *layout) {
     const struct form *form = &task->form;
     const struct tiling *t = &config->tiling;
-    const struct sum_order order = lt_vk_sum_order(form, config->staging.fold);
+    const struct sum_order order = lt_sum_order(form, config->staging.fold);
     const int64_t stage_steps = (int64_t)t->steps * t->teams_k, all_stages = ceil_div(order.terms, stage_steps * f->k);
     layout->stages = ceil_div(all_stages, t->splits);
     layout->turns = t->steps * order.halo_taps;
@@ -198,7 +198,7 @@ void lt_vk_tile_search(const struct task *task, const struct fragments *fragment
                                 take,
                                 context,
                                 {.fold = fold, .pad = 1},
-                                lt_vk_sum_order(form, fold),
+                                lt_sum_order(form, fold),
                                 lt_vk_fragment_packing(task, fragments, fold)};
         lt_vk_each_tiling(task, fragments, ceil_div(search.order.terms, fragments->k), consider_tiling, &search);
     }
