@@ -198,6 +198,7 @@ static void time_packed_matmul(struct peer *peer) {
 }
 
 static const char *unimplemented_key(const struct lathe_problem *p) {
+    if (p->op > LATHE_MATMUL) return "the operation";
     if (p->x_type != LATHE_F32) return "x";
     if (p->w_type != LATHE_F32) return "w";
     if (p->y_type != LATHE_F32) return "y";

@@ -65,7 +65,7 @@ static const struct flag {
     [CASE] = {"case", "NAME", FOR_CASES, "only the cases of this name; repeatable"},
     [RANDOM] = {"random", "N", FOR_CASES, "add N random problems"},
     [SEED] = {"seed", "S", FOR_CASES, "of the random problems and the test data"},
-    [FAMILY] = {"family", "conv|matmul", FOR_CASES, "only such random problems"},
+    [FAMILY] = {"family", "conv|matmul|map", FOR_CASES, "only such random problems"},
     [SOLVER] = {"solver", "NAME", FOR_SURVEYS, "only this solver"},
     [CONFIG] = {"config", "TEXT", FOR_SURVEYS, "only this configuration"},
     [CANDIDATES] = {"candidates", "N", FOR_RUNS, "try at most N configurations of each solver"},
@@ -89,7 +89,7 @@ static const struct flag {
 static const char *const command_names[] = {"devices", "list", "bench", "check", "tune", NULL};
 static const char *const format_names[] = {"table", "markdown", "csv", "json", "html", NULL};
 static const char *const effort_names[] = {"estimate", "measure", NULL};
-static const char *const family_names[] = {"conv", "matmul", NULL};
+static const char *const family_names[] = {"conv", "matmul", "map", NULL};
 
 enum { CHECK_CANDIDATES = 64 }; /* a Vulkan solver has thousands, and no plan goes far down its list */
 enum { QUICK_CANDIDATES = 2, QUICK_WARMUP = 1, QUICK_RUNS = 3, MAX_THREADS = 4096, MAX_REPEATS = 1000000 };

@@ -96,8 +96,30 @@ static struct lathe_problem draw_matmul(struct dice *dice) {
     return p;
 }
 
-static struct lathe_problem draw_problem(struct dice *dice, bool matmul) {
-    struct lathe_problem p = matmul ? draw_matmul(dice) : draw_conv(dice);
+static struct lathe_problem draw_map(struct dice *dice) {
+    static const int axis_bits[LATHE_MAX_RANK] = {14, 7, 4};
+    struct lathe_problem p = lathe_problem_defaults((enum lathe_op)between(dice, LATHE_ELEMENTWISE, LATHE_SOFTMAX));
+    p.rank = (int32_t)between(dice, 1, LATHE_MAX_RANK);
+    if (one_in(dice, 2)) p.batch = draw_size(dice, 5);
+    p.groups = draw_size(dice, 3);
+    p.in_channels = p.groups * draw_size(dice, 4);
+    p.channel_step = draw_size(dice, 10) - 1;
+    for (int axis = 0; axis < p.rank; axis++) {
+        p.in[axis] = draw_size(dice, axis_bits[p.rank - 1]);
+        p.stride[axis] = between(dice, 1, 3);
+        p.step[axis] = one_in(dice, 3) ? 1 : draw_size(dice, 8) - 1;
+    }
+    if (one_in(dice, 2)) p.scale = (float)between(dice, 1, 40) / 10;
+    p.gain = (enum lathe_gain)between(dice, LATHE_NO_GAIN, LATHE_GAIN_PER_ELEMENT);
+    p.w_type = draw_dense_type(dice);
+    return p;
+}
+
+static struct lathe_problem draw_problem(struct dice *dice, enum random_family family) {
+    if (family == RANDOM_ANY) family = one_in(dice, 4) ? RANDOM_MATMUL : RANDOM_CONV;
+    struct lathe_problem p = (family == RANDOM_MAP      ? draw_map
+                              : family == RANDOM_MATMUL ? draw_matmul
+                                                        : draw_conv)(dice);
     p.bias = one_in(dice, 2);
     p.residual = one_in(dice, 4);
     if (one_in(dice, 2)) p.activation = (enum lathe_activation)between(dice, LATHE_RELU, LATHE_TANH);
@@ -118,8 +140,7 @@ static bool is_small(const struct lathe_problem *problem) {
 static struct lathe_problem draw_valid_problem(struct dice *dice, enum random_family family, const char *overrides) {
     lathe_status refusal = {.message = "all of them are too large"};
     for (int draw = 0; draw < MAX_DRAWS; draw++) {
-        const bool matmul = family == RANDOM_ANY ? one_in(dice, 4) : family == RANDOM_MATMUL;
-        struct lathe_problem problem = draw_problem(dice, matmul);
+        struct lathe_problem problem = draw_problem(dice, family);
         char text[LATHE_PROBLEM_TEXT_SIZE];
         if (lathe_problem_print(&problem, text).code != LATHE_OK) continue;
         const lathe_status status = lathe_problem_parse_with(text, overrides, &problem);

@@ -4,7 +4,7 @@
 
 #include "suite.h"
 
-enum random_family { RANDOM_CONV, RANDOM_MATMUL, RANDOM_ANY };
+enum random_family { RANDOM_CONV, RANDOM_MATMUL, RANDOM_MAP, RANDOM_ANY /* of the first two */ };
 
 /* With one seed, a longer suite begins with the shorter one. */
 struct suite suite_random(size_t size, uint64_t seed, enum random_family family, const char *overrides);

@@ -104,6 +104,16 @@ TEST(the_residual_may_be_y_itself) {
     assert_values(run_and_read(filter.plan, &filter.args), (float[]){104, 107, 110, 108}, 4);
 }
 
+TEST(a_map_may_write_over_x_unless_it_rearranges) {
+    struct lathe_buffer *values = test_buffer((float[]){1, 3, 50, 10}, 4 * sizeof(float));
+    const struct lathe_plan *plan = test_plan("group_norm c=2 groups=2 in=2 eps=0", NULL);
+    struct lathe_args args = {values, values, .scratch = test_buffer(NULL, lathe_plan_describe(plan)->scratch_bytes)};
+    assert_values(run_and_read(plan, &args), (float[]){-1, 1, 1, -1}, 4);
+    assert_refused(lathe_run(tested.stream, test_plan("copy in=2x2 step=1x2", NULL), &args), "y overlaps x");
+    args.w = values;
+    assert_refused(lathe_run(tested.stream, plan, &args), "gain=none");
+}
+
 TEST(unpacked_weights_are_read_by_each_run) {
     const struct lathe_plan *plan = test_plan("matmul m=1 n=2 k=2 packed=0", NULL);
     struct lathe_buffer *w = test_buffer(filter_w, sizeof filter_w);
@@ -216,6 +226,7 @@ int main(void) {
         cmocka_unit_test(one_call_does_it_all),
         cmocka_unit_test(weights_serve_other_input_sizes),
         cmocka_unit_test(the_residual_may_be_y_itself),
+        cmocka_unit_test(a_map_may_write_over_x_unless_it_rearranges),
         cmocka_unit_test(unpacked_weights_are_read_by_each_run),
         cmocka_unit_test(a_sequence_keeps_its_order_and_replays),
         cmocka_unit_test(one_plan_gives_the_same_bits_each_time),

@@ -38,6 +38,12 @@ static const char *const awkward[] = {
     "matmul m=32 n=9 k=256 packed=0 w=q6_K",
     "matmul m=24 n=1 k=64 packed=0 w=int4 nibbles=m",
     "matmul m=24 n=4 k=64 packed=0 w=int4 nibbles=k",
+    "elementwise n=2 c=19 in=1 gain=channel bias=1 w=f16 act=silu",
+    "elementwise in=67 gain=element residual=1 x=f16 y=bf16",
+    "copy c=2 in=19x21 c_step=400 step=1x19",
+    "upscale c=2 in=3x11 factor=2x3",
+    "group_norm c=6 groups=3 in=21 gain=channel bias=1",
+    "softmax n=2 in=37 x=bf16",
 };
 
 struct fenced {

@@ -39,12 +39,14 @@ TEST(each_key_sets_its_field) {
 }
 
 TEST(random_problems_survive_a_round_trip) {
-    struct suite suite = suite_random(2000, 1, RANDOM_ANY, NULL);
-    for (const struct suite_case *item = suite.cases; item < suite.cases + suite.size; item++) {
-        const struct lathe_problem again = parsed(item->text);
-        assert_prints_as(&again, item->text);
+    for (enum random_family family = 0; family < RANDOM_ANY; family++) {
+        struct suite suite = suite_random(1000, 1, family, NULL);
+        for (const struct suite_case *item = suite.cases; item < suite.cases + suite.size; item++) {
+            const struct lathe_problem again = parsed(item->text);
+            assert_prints_as(&again, item->text);
+        }
+        suite_free(&suite);
     }
-    suite_free(&suite);
 }
 
 TEST(overrides_replace_keys) {
@@ -67,6 +69,8 @@ TEST(shapes_are_pytorchs) {
         {"conv_transpose c=4 k=2 in=10 kernel=4 stride=3 pad=1 output_pad=2 dilation=2", "transposed", {1, 2, 34}},
         {"matmul m=5 n=70 k=3 batch=2", "matmul", {2, 70, 5}},
         {"matmul m=5 n=1 k=3", "matvec", {1, 5}},
+        {"upscale n=2 c=3 in=4x5 factor=2x3", "map", {2, 3, 8, 15}},
+        {"group_norm c=6 groups=2 in=7", "norm", {1, 6, 7}},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const struct lathe_shape shape = shape_of(cases[i].text);
@@ -118,6 +122,12 @@ TEST(a_bad_text_is_refused_by_key_and_value) {
         {"matmul m=8 n=1 k=48 w=q4_0", "k=48"},
         {"matmul m=8 n=1 k=288 w=q4_K", "k=288"},
         {"matmul m=12 n=1 k=32 w=int4 nibbles=m", "m=12"},
+        {"group_norm c=6 groups=4 in=8", "groups=4 does not divide c=6"},
+        {"group_norm c=6 in=8 eps=-1", "eps=-1"},
+        {"softmax in=8 scale=0", "scale=0"},
+        {"softmax in=8 residual=1", "residual=1"},
+        {"upscale in=2147483647 factor=2", "factor=2"},
+        {"copy in=2147483647 step=2147483647", "x has more than"},
         {"pool c=4", "pool"},
         {"", "operation"},
     };

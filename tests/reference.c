@@ -103,6 +103,23 @@ TEST(matmuls_and_tails) {
     check(examples, COUNT_OF(examples));
 }
 
+TEST(maps) {
+    struct example examples[] = {
+        {"elementwise c=2 in=2 scale=2 gain=channel bias=1", {1, 2, 3, 4}, {10, 100}, {1, 2}, .y = {21, 41, 602, 802}},
+        {"elementwise in=3 gain=element residual=1", {1, 2, 3}, {1, 10, 100}, .residual = {4, 5, 6}, .y = {5, 25, 306}},
+        {"copy in=3x2 step=1x3", {1, 2, 3, 4, 5, 6}, .y = {1, 4, 2, 5, 3, 6}},
+        {"copy c=2 in=3 c_step=2 step=0", {1, 2, 3}, .y = {1, 1, 1, 3, 3, 3}},
+        {"upscale in=2x2 factor=1x3", {1, 2, 3, 4}, .y = {1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4}},
+        {"upscale n=2 in=1x2 factor=2x1", {1, 2, 3, 4}, .y = {1, 2, 1, 2, 3, 4, 3, 4}},
+        {"group_norm c=2 groups=2 in=2 eps=0", {1, 3, 50, 10}, .y = {-1, 1, 1, -1}},
+        {"group_norm n=2 c=2 in=1 eps=7 gain=channel", {0, 6, 9, 9}, {4, 40}, .y = {-3, 30, 0, 0}},
+        {"softmax n=2 in=4", {7, 7, 7, 7, 9000, 1, 9000, -INFINITY}, .y = {0.25, 0.25, 0.25, 0.25, 0.5, 0, 0.5, 0}},
+    };
+    check(examples, COUNT_OF(examples));
+    struct example scaled = {"softmax in=2 scale=0.5", {0, 2}};
+    assert_true(fabs(sum_at(&scaled, 1).value - 0.731058579) < 1e-9);
+}
+
 TEST(activations) {
     static const struct {
         enum lathe_activation activation;
@@ -142,6 +159,7 @@ int main(void) {
         cmocka_unit_test(channels_groups_and_layouts),
         cmocka_unit_test(transposed),
         cmocka_unit_test(matmuls_and_tails),
+        cmocka_unit_test(maps),
         cmocka_unit_test(activations),
         cmocka_unit_test(tolerances_are_the_contracts),
     };

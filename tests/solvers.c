@@ -38,12 +38,17 @@ TEST(the_suite_passes_and_reaches_every_solver) {
     suite_free(&suite);
 }
 
-TEST(random_problems_pass) {
+static void check_random_problems(enum random_family family, size_t count) {
     const uint32_t few = candidates < 3 ? candidates : 3; /* they are larger than those of the suite */
     /* Devices and subgroup sizes meet different problems, and the same ones on each run. */
-    struct suite suite = suite_random(random_problems, tested.device->info.subgroup_size, RANDOM_ANY, NULL);
+    struct suite suite = suite_random(count, tested.device->info.subgroup_size, family, NULL);
     for (size_t i = 0; i < suite.size; i++) verified_survey(&suite.cases[i].problem, few);
     suite_free(&suite);
+}
+
+TEST(random_problems_pass) {
+    check_random_problems(RANDOM_ANY, random_problems);
+    check_random_problems(RANDOM_MAP, random_problems / 2);
 }
 
 int main(int argc, char **argv) {

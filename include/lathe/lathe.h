@@ -45,7 +45,17 @@ typedef struct lathe_status {
 
 /* ---- Problems: docs/problems.md gives each field's key in the problem text ---- */
 
-enum lathe_op { LATHE_CONV, LATHE_CONV_TRANSPOSE, LATHE_MATMUL };
+/* Those from LATHE_ELEMENTWISE on are called maps: each element of y comes from one of x, and nothing is packed. */
+enum lathe_op {
+    LATHE_CONV,
+    LATHE_CONV_TRANSPOSE,
+    LATHE_MATMUL,
+    LATHE_ELEMENTWISE,
+    LATHE_COPY,
+    LATHE_UPSCALE,
+    LATHE_GROUP_NORM,
+    LATHE_SOFTMAX,
+};
 
 /* The types from LATHE_Q4_0 on are for a matmul's weights. */
 enum lathe_type {
@@ -65,6 +75,7 @@ enum lathe_layout { LATHE_PLANAR, LATHE_CHANNELS_LAST };
 enum lathe_pad_mode { LATHE_PAD_ZEROS, LATHE_PAD_REFLECT, LATHE_PAD_REPLICATE, LATHE_PAD_CIRCULAR };
 enum lathe_activation { LATHE_NO_ACTIVATION, LATHE_RELU, LATHE_LEAKY_RELU, LATHE_SILU, LATHE_GELU, LATHE_TANH };
 enum lathe_precision { LATHE_FAST, LATHE_EXACT };
+enum lathe_gain { LATHE_NO_GAIN, LATHE_GAIN_PER_CHANNEL, LATHE_GAIN_PER_ELEMENT };
 
 enum {
     LATHE_MAX_RANK = 3,
@@ -96,7 +107,14 @@ struct lathe_problem {
     enum lathe_type x_type, w_type, y_type;
     enum lathe_precision precision;
 
-    int64_t reserved[16];
+    /* Maps: y = activation(f(x) * w + bias + residual), on planar tensors of `batch`, `in_channels` and `in`.
+     * LATHE_GROUP_NORM also takes `groups`, and LATHE_UPSCALE has its factors in `stride`. */
+    enum lathe_gain gain;                       /* what w has a value for */
+    float scale;                                /* of x, in LATHE_ELEMENTWISE and LATHE_SOFTMAX */
+    float epsilon;                              /* what LATHE_GROUP_NORM adds to the variance */
+    int64_t channel_step, step[LATHE_MAX_RANK]; /* by which LATHE_COPY walks x, in elements */
+
+    int64_t reserved[10];
 };
 
 /* What follows from a valid problem. */
@@ -105,7 +123,7 @@ struct lathe_shape {
     int64_t out[LATHE_MAX_RANK + 2]; /* y's sizes in memory order: n, k, axes if planar; [batch,] n, m for a matmul */
     size_t x_bytes, w_bytes, bias_bytes, y_bytes; /* a residual has y's size */
     double flops;                                 /* two for each multiplication of the plain sum */
-    const char *family; /* conv1d, conv2d, conv3d, depthwise, pointwise, transposed, matmul or matvec */
+    const char *family; /* conv1d, conv2d, conv3d, depthwise, pointwise, transposed, matmul, matvec, map or norm */
     int64_t reserved[8];
 };
 
@@ -303,14 +321,15 @@ LATHE_API void lathe_weights_destroy(struct lathe_weights *weights);
 /* ---- Running ---- */
 
 /* Buffers start at a multiple of their element's size; scratch and a quantised w at a multiple of 16 bytes. y and
- * scratch overlap nothing else, except that the residual may be y itself. Leave out what the problem does not have. */
+ * scratch overlap nothing else, except that the residual may be y itself, and so may the x of an elementwise,
+ * group_norm or softmax whose types are the same. Leave out what the problem does not have. */
 struct lathe_args {
     const struct lathe_buffer *x;
     struct lathe_buffer *y;
     const struct lathe_weights *weights;
     struct lathe_buffer *scratch; /* of at least scratch_bytes; holds nothing between runs */
     const struct lathe_buffer *residual;
-    const struct lathe_buffer *w, *bias; /* in place of `weights`, for a matmul with packed=0 */
+    const struct lathe_buffer *w, *bias; /* in place of `weights`, for a map, or a matmul with packed=0 */
     const void *reserved[8];
 };
 

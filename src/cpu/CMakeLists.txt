@@ -13,7 +13,7 @@ function(lathe_cpu_build isa)
   target_compile_options(lathe_cpu_${isa} PRIVATE -ffp-contract=fast ${build_FLAGS})
 endfunction()
 
-set(all load.c store.c multiply.c transform.c rows.c quantise.c repack.c quantised.c peak.c table.c)
+set(all load.c store.c multiply.c transform.c rows.c quantise.c repack.c quantised.c map.c peak.c table.c)
 lathe_cpu_build(portable SOURCES ${all})
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")

@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "base/status.h"
+#include "problem/problem.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -55,7 +56,9 @@ static float largest_in(enum lathe_type type, const void *data, int64_t first, i
 
 static lathe_status take_samples(struct judge *judge, const struct inputs *inputs, uint64_t seed) {
     const struct reference *r = &judge->reference;
-    const int64_t terms = r->channels / r->problem.groups * r->taps, item_size = r->channels * r->pixels;
+    const bool is_map = op_is_map(r->problem.op); /* whose bounds do not speak of X */
+    const int64_t terms = is_map ? 1 : r->channels / r->problem.groups * r->taps;
+    const int64_t item_size = is_map ? 0 : r->channels * r->pixels;
     const int64_t count = judge->sample_count =
         min64(output_count(r), clamp64(TERM_BUDGET / terms, MIN_SAMPLES, MAX_SAMPLES));
     judge->samples = calloc(count, sizeof *judge->samples);
@@ -86,6 +89,7 @@ static lathe_status take_samples(struct judge *judge, const struct inputs *input
 lathe_status lt_judge_open(struct judge *judge, const struct lathe_problem *problem, enum pattern pattern,
                            const struct inputs *inputs, uint64_t seed) {
     *judge = (struct judge){lt_reference(problem), pattern};
+    TRY(lt_reference_summarise(&judge->reference, inputs->x));
     TRY(take_samples(judge, inputs, random_bits(seed, pattern)));
     int64_t with_terms = 0, not_zero = 0;
     for (int64_t i = 0; i < judge->sample_count; i++) {
@@ -95,12 +99,13 @@ lathe_status lt_judge_open(struct judge *judge, const struct lathe_problem *prob
     if (with_terms >= SAMPLES_FOR_RMS && !not_zero && problem->activation == LATHE_NO_ACTIVATION)
         return FAIL(LATHE_WRONG_RESULT, "the reference is all zeros on %s, which proves nothing",
                     pattern_names[pattern]);
-    if (pattern != PATTERN_INTEGERS) return lt_ok();
+    if (pattern != PATTERN_INTEGERS || op_is_map(problem->op)) return lt_ok();
     judge->checksums = calloc(2 * judge->reference.filters, sizeof *judge->checksums);
     return judge->checksums ? lt_checksum_expected(&judge->reference, inputs, judge->checksums) : lt_out_of_memory();
 }
 
 void lt_judge_close(struct judge *judge) {
+    free(judge->reference.spans);
     free(judge->samples);
     free(judge->checksums);
     *judge = (struct judge){0};
@@ -186,5 +191,5 @@ bool lt_judge(struct judge *judge, const void *y, struct lathe_trial *trial) {
     if (!all_written(judge, y, trial)) return false;
     if (judge->pattern == PATTERN_RANDOM && !errors_are_small(judge, y, trial)) return false;
     if (!samples_hold(judge, y, trial)) return false;
-    return judge->pattern != PATTERN_INTEGERS || checksums_hold(judge, y, trial);
+    return !judge->checksums || checksums_hold(judge, y, trial);
 }

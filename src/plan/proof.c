@@ -21,7 +21,7 @@ static int64_t halving_of(int64_t length) { return length / 2 / AXIS_UNIT * AXIS
 
 /* How many positions a kernel walks along an axis. */
 static int64_t length_of(const struct lathe_problem *problem, int axis) {
-    return problem->op == LATHE_CONV_TRANSPOSE ? problem->in[axis] : lt_problem_out_size(problem, axis);
+    return problem->op == LATHE_CONV ? lt_problem_out_size(problem, axis) : problem->in[axis];
 }
 
 static int64_t positions_of(const struct lathe_problem *problem) {

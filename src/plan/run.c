@@ -69,6 +69,10 @@ static lathe_status check_weights(const struct lathe_plan *plan, const struct la
     return lt_ok();
 }
 
+static bool may_be_y(const struct lathe_problem *p, int input) {
+    return input == RESIDUAL || (input == X && op_is_map(p->op) && !op_rearranges(p->op) && p->x_type == p->y_type);
+}
+
 static uint64_t address_of(const struct lathe_buffer *buffer) { return buffer ? buffer->address : 0; }
 
 lathe_status lt_bind(const struct lathe_device *device, const struct lathe_plan *plan, const struct lathe_args *args,
@@ -79,6 +83,7 @@ lathe_status lt_bind(const struct lathe_device *device, const struct lathe_plan 
     if (plan->task.device != device) return BAD("plan is for %s, opened elsewhere", plan->task.device->info.name);
     if (args->residual && !problem->residual) return BAD("residual is given, but the problem has residual=0");
     if (args->bias && !problem->bias) return BAD("bias is given, but the problem has bias=0");
+    if (args->w && !plan->task.shape.w_bytes) return BAD("w is given, but the problem has gain=none");
     TRY(check_weights(plan, args));
     *step = (struct bound_step){plan,
                                 {.x = address_of(args->x),
@@ -97,7 +102,8 @@ lathe_status lt_bind(const struct lathe_device *device, const struct lathe_plan 
         if (footprint.of[i].size) TRY(check_buffer(device, buffers[i], &footprint.of[i], alignments[i]));
     for (int written = 0; written < WRITTEN; written++)
         for (int other = written + 1; other < RANGES; other++) {
-            const bool in_place = written == Y && other == RESIDUAL && step->operands.residual == step->operands.y;
+            const bool in_place =
+                written == Y && footprint.of[other].address == step->operands.y && may_be_y(problem, other);
             if (!in_place && overlap(&footprint.of[written], &footprint.of[other]))
                 return BAD("%s overlaps %s", footprint.of[written].name, footprint.of[other].name);
         }

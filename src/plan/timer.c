@@ -50,7 +50,7 @@ static lathe_status place_weights(struct contest *contest, struct entrant *entra
                           : 1;
     TRY(lt_buffer_allocate(task->device, entrant->copies * pitch, &entrant->weights));
     const struct lathe_buffer from = buffer_slice(&source->whole, source->start, bytes);
-    for (int64_t copy = 0; copy < entrant->copies; copy++) {
+    for (int64_t copy = 0; bytes && copy < entrant->copies; copy++) {
         const struct lathe_buffer to = buffer_slice(&entrant->weights, copy * pitch, bytes);
         TRY(task->device->backend->copy(contest->rig->stream, &to, &from));
     }

@@ -60,6 +60,16 @@ static struct strides strides_of(const int64_t size[AXES], int64_t groups, int64
                             .axis = {size[HEIGHT] * size[WIDTH] * unit, size[WIDTH] * unit, unit}};
 }
 
+static void set_dense_strides(struct form *form, bool channels_last) {
+    int64_t in[AXES], extent[AXES];
+    for (int a = 0; a < AXES; a++) {
+        in[a] = form->axis[a].in;
+        extent[a] = form->axis[a].extent;
+    }
+    form->x = strides_of(in, form->groups, form->channels, channels_last);
+    form->y = strides_of(extent, form->groups, form->filters, channels_last);
+}
+
 static void describe_conv(const struct lathe_problem *p, struct form *form) {
     form->batch = p->batch;
     form->groups = p->groups;
@@ -76,13 +86,7 @@ static void describe_conv(const struct lathe_problem *p, struct form *form) {
         form->axis[DEPTH] = form->axis[HEIGHT] = plain_axis(1);
         form->axis[WIDTH] = plain_axis(pixels);
     }
-    int64_t in[AXES], extent[AXES];
-    for (int a = 0; a < AXES; a++) {
-        in[a] = form->axis[a].in;
-        extent[a] = form->axis[a].extent;
-    }
-    form->x = strides_of(in, form->groups, form->channels, p->layout == LATHE_CHANNELS_LAST);
-    form->y = strides_of(extent, form->groups, form->filters, p->layout == LATHE_CHANNELS_LAST);
+    set_dense_strides(form, p->layout == LATHE_CHANNELS_LAST);
 }
 
 static struct strides matrix_strides(int64_t batch, int64_t rows, int64_t columns) {
@@ -100,11 +104,29 @@ static void describe_matmul(const struct lathe_problem *p, struct form *form) {
     form->y = matrix_strides(p->batch, p->n, p->m);
 }
 
+static void describe_map(const struct lathe_problem *p, struct form *form) {
+    form->batch = p->batch;
+    form->groups = p->in_channels;
+    form->channels = form->bias_group_stride = form->filters = 1;
+    for (int a = 0; a < p->rank; a++) {
+        struct form_axis *axis = &form->axis[AXES - p->rank + a];
+        *axis = plain_axis(p->in[a]);
+        axis->phases = axis->kernel = p->stride[a];
+        axis->extent = lt_problem_out_size(p, a);
+    }
+    set_dense_strides(form, false);
+    if (p->op != LATHE_COPY) return;
+    form->x = (struct strides){.group = p->channel_step};
+    memcpy(&form->x.axis[AXES - p->rank], p->step, p->rank * sizeof *p->step);
+}
+
 struct form lt_form(const struct lathe_problem *problem) {
     struct form form = {.pad_mode = problem->pad_mode, .phases = 1, .taps = 1, .positions = 1};
     for (int a = 0; a < AXES; a++) form.axis[a] = plain_axis(1);
     if (problem->op == LATHE_MATMUL)
         describe_matmul(problem, &form);
+    else if (op_is_map(problem->op))
+        describe_map(problem, &form);
     else
         describe_conv(problem, &form);
     for (int a = 0; a < AXES; a++) {

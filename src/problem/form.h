@@ -4,7 +4,8 @@
  *
  * on three axes. Missing axes are the outer ones and have size 1. A pointwise convolution has one long axis. A matmul
  * is a channels-last pointwise convolution whose groups are its batch. A transposed convolution of stride s is s
- * ordinary ones over the same window, called phases, whose outputs interleave: row = filter * phases + phase. */
+ * ordinary ones over the same window, called phases, whose outputs interleave: row = filter * phases + phase.
+ * A map is laid out as a depthwise convolution of one tap, whose phases all repeat their position's input. */
 #ifndef LATHE_PROBLEM_FORM_H
 #define LATHE_PROBLEM_FORM_H
 

@@ -77,8 +77,6 @@ static lathe_status check_axis(const struct lathe_problem *p, int a) {
 }
 
 static lathe_status check_conv(const struct lathe_problem *p) {
-    if (p->in_channels % p->groups)
-        return BAD("groups=%" PRId64 " does not divide c=%" PRId64, p->groups, p->in_channels);
     if (p->out_channels % p->groups)
         return BAD("groups=%" PRId64 " does not divide k=%" PRId64, p->groups, p->out_channels);
     if (p->op == LATHE_CONV_TRANSPOSE && p->pad_mode != LATHE_PAD_ZEROS)
@@ -113,8 +111,24 @@ static lathe_status check_matmul(const struct lathe_problem *p) {
     return lt_ok();
 }
 
+static lathe_status check_map(const struct lathe_problem *p) {
+    if (p->epsilon < 0) return BAD("eps=%g: must not be negative", p->epsilon);
+    if (p->op == LATHE_SOFTMAX && p->scale <= 0) return BAD("scale=%g: must be positive for softmax", p->scale);
+    int64_t y = p->batch * p->in_channels;
+    for (int a = 0; a < p->rank; a++) {
+        if (lt_problem_out_size(p, a) > MAX_SIZE)
+            return BAD("in=%s with factor=%s: the output is longer than %" PRId64, AXES_OF(p, in), AXES_OF(p, stride),
+                       MAX_SIZE);
+        y = saturating_mul(y, lt_problem_out_size(p, a));
+    }
+    if (y > MAX_ELEMENTS || lt_problem_map_reach(p) > MAX_ELEMENTS)
+        return BAD("n=%" PRId64 " c=%" PRId64 " in=%s: %s has more than 2^40 elements", p->batch, p->in_channels,
+                   AXES_OF(p, in), y > MAX_ELEMENTS ? "y" : "x");
+    return lt_ok();
+}
+
 lathe_status lt_problem_canonical(const struct lathe_problem *given, struct lathe_problem *canonical) {
-    if ((unsigned)given->op > LATHE_MATMUL) return BAD("op=%d: there is no such operation", (int)given->op);
+    if ((unsigned)given->op > LATHE_SOFTMAX) return BAD("op=%d: there is no such operation", (int)given->op);
     for (size_t i = 0; i < COUNT_OF(given->reserved); i++)
         if (given->reserved[i]) return BAD("reserved[%zu] is not zero: start from lathe_problem_defaults", i);
     const bool is_matmul = given->op == LATHE_MATMUL;
@@ -128,11 +142,14 @@ lathe_status lt_problem_canonical(const struct lathe_problem *given, struct lath
         if (source.pad_end[a] == LATHE_SAME_AS_PAD) source.pad_end[a] = source.pad[a];
     if (source.activation != LATHE_LEAKY_RELU) source.slope = copy.slope;
     if (source.w_type != LATHE_INT4) source.nibbles = copy.nibbles;
+    if (op_is_map(source.op) && source.gain == LATHE_NO_GAIN) source.w_type = copy.w_type;
     copy.rank = is_matmul ? 0 : given->rank;
     for (const struct key *key = lt_keys; key->name; key++)
         if (key_applies(key, given->op)) TRY(copy_key(key, &source, &copy));
     if (is_matmul) copy.layout = LATHE_PLANAR;
-    TRY(is_matmul ? check_matmul(&copy) : check_conv(&copy));
+    if (copy.in_channels % copy.groups)
+        return BAD("groups=%" PRId64 " does not divide c=%" PRId64, copy.groups, copy.in_channels);
+    TRY(is_matmul ? check_matmul(&copy) : op_is_map(copy.op) ? check_map(&copy) : check_conv(&copy));
     *canonical = copy;
     return lt_ok();
 }

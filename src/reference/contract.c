@@ -1,8 +1,13 @@
 /* The accuracy contract of docs/accuracy.md, as numbers. */
 #include "base/number.h"
+#include "problem/problem.h"
 #include "reference/reference.h"
 
 #include <math.h>
+
+static bool is_exact(const struct lathe_problem *problem) {
+    return problem->precision == LATHE_EXACT || op_is_map(problem->op);
+}
 
 static double ulp_of(enum lathe_type type, double value) {
     const int fraction_bits = type == LATHE_F32 ? 23 : type == LATHE_F16 ? 10 : 7;
@@ -12,7 +17,7 @@ static double ulp_of(enum lathe_type type, double value) {
 
 double lt_reference_tolerance(const struct lathe_problem *problem, const struct sum *sum, double largest_x) {
     double bound = (double)(sum->terms + 8) * 0x1p-23 * sum->magnitude;
-    if (problem->precision == LATHE_FAST) {
+    if (!is_exact(problem)) {
         bound += 0x1p-9 * sum->magnitude + 0x1p-16 * largest_x * sum->weights;
         if (type_is_quantised(problem->w_type)) bound += sum->block_slack;
     }
@@ -23,6 +28,6 @@ double lt_reference_tolerance(const struct lathe_problem *problem, const struct 
 }
 
 double lt_reference_rms_limit(const struct lathe_problem *problem) {
-    if (problem->precision == LATHE_EXACT) return 1e-5;
+    if (is_exact(problem)) return 1e-5;
     return type_is_quantised(problem->w_type) ? 1e-2 : 1e-3;
 }

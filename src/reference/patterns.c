@@ -56,6 +56,28 @@ static void fill_x(const struct reference *r, enum pattern pattern, uint64_t see
     }
 }
 
+/* A map has no sums of products to keep exact. Its whole numbers lie far from zero instead, where a variance that is
+ * taken from the mean of squares cancels, and an exponential overflows unless the largest is taken off first. */
+static void fill_map_x(const struct reference *r, enum pattern pattern, uint64_t seed, void *x) {
+    enum { FAR = 1000, STRETCH = 1000 };
+    const struct lathe_problem *p = &r->problem;
+    const int64_t count = lt_problem_map_reach(p);
+    const float room = p->op == LATHE_ELEMENTWISE ? 1 / fmaxf(1, fabsf(p->scale)) : 1;
+#pragma omp parallel for if (worth_threads(count))
+    for (int64_t i = 0; i < count; i++) {
+        const float value = pattern == PATTERN_INTEGERS
+                                ? FAR + (i % 2 ? 4.0F : -4.0F) * fabsf(small_integer(random_bits(seed, i)))
+                                : x_stretch(r, pattern, i / STRETCH, 0).scale * random_real(seed, i);
+        number_store(p->x_type, x, i, room * value);
+    }
+}
+
+static void fill_gain(const struct reference *r, uint64_t seed, void *w) {
+    const int64_t count = (int64_t)lt_problem_shape(&r->problem).w_bytes / type_bytes(r->problem.w_type);
+#pragma omp parallel for if (worth_threads(count))
+    for (int64_t i = 0; i < count; i++) number_store(r->problem.w_type, w, i, 1 + random_real(seed, i) / 2);
+}
+
 static float filter_scale(const struct reference *r, enum pattern pattern, int64_t filter) {
     const float usual = sqrtf(3 / (float)terms_of(r));
     if (pattern == PATTERN_RANDOM) return usual;
@@ -144,9 +166,11 @@ void lt_pattern_fill(const struct reference *r, enum pattern pattern, enum lathe
                      void *data) {
     seed = random_bits(seed, 4 * pattern + tensor);
     switch (tensor) {
-    case LATHE_TENSOR_X: fill_x(r, pattern, seed, data); break;
+    case LATHE_TENSOR_X: (op_is_map(r->problem.op) ? fill_map_x : fill_x)(r, pattern, seed, data); break;
     case LATHE_TENSOR_W:
-        if (type_is_quantised(r->problem.w_type))
+        if (op_is_map(r->problem.op))
+            fill_gain(r, seed, data);
+        else if (type_is_quantised(r->problem.w_type))
             fill_quantised_w(r, pattern, seed, data);
         else
             fill_dense_w(r, pattern, seed, data);

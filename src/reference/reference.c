@@ -12,13 +12,13 @@ struct reference lt_reference(const struct lathe_problem *p) {
     struct reference r = {.problem = *p, .pixels = 1, .positions = 1, .taps = 1};
     r.items = is_matmul ? p->batch * p->n : p->batch;
     r.channels = is_matmul ? p->k : p->in_channels;
-    r.filters = is_matmul ? p->m : p->out_channels;
+    r.filters = is_matmul ? p->m : op_is_map(p->op) ? p->in_channels : p->out_channels;
     r.channels_last = is_matmul || p->layout == LATHE_CHANNELS_LAST;
     for (int axis = 0; axis < 3; axis++) {
         const int a = axis - (3 - p->rank);
         r.pixels *= r.in[axis] = a < 0 ? 1 : p->in[a];
         r.positions *= r.out[axis] = a < 0 ? 1 : lt_problem_out_size(p, a);
-        r.taps *= r.kernel[axis] = a < 0 ? 1 : p->kernel[a];
+        r.taps *= r.kernel[axis] = a < 0 || op_is_map(p->op) ? 1 : p->kernel[a];
         r.stride[axis] = a < 0 ? 1 : p->stride[a];
         r.dilation[axis] = a < 0 ? 1 : p->dilation[a];
         r.pad[axis] = a < 0 ? 0 : p->pad[a];
@@ -143,6 +143,8 @@ struct sum lt_reference_sum(const struct reference *r, const struct inputs *inpu
     struct sum sum = {0};
     if (r->problem.op == LATHE_MATMUL)
         add_matmul(r, inputs, spot, &sum);
+    else if (op_is_map(r->problem.op))
+        sum = lt_reference_map(r, inputs, spot);
     else
         add_conv(r, inputs, spot, &sum);
     if (r->problem.bias) add_term(&sum, inputs->bias[spot->filter]);

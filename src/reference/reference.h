@@ -10,6 +10,13 @@ struct inputs {
     float *bias;
 };
 
+/* Of a span of x: a group of a group_norm, or a row of a softmax. */
+struct statistics {
+    double centre;    /* the mean, or the largest */
+    double divisor;   /* the deviation with eps in it, or the sum of the exponentials */
+    double magnitude; /* the mean of |x| */
+};
+
 /* A problem as loops. An item is what the accuracy contract measures X over: an image, a signal or a matmul's row. */
 struct reference {
     struct lathe_problem problem;
@@ -17,6 +24,7 @@ struct reference {
     int64_t in[3], out[3], kernel[3], stride[3], dilation[3], pad[3];
     int64_t pixels, positions, taps;
     bool channels_last;
+    struct statistics *spans; /* NULL unless lt_reference_summarise has made them; its caller frees them */
 };
 
 /* One element of y. */
@@ -45,6 +53,13 @@ struct spot lt_reference_spot(const struct reference *r, int64_t y_index);
 int64_t lt_reference_filter_of(const struct reference *r, int64_t w_index);
 
 struct sum lt_reference_sum(const struct reference *r, const struct inputs *inputs, const struct spot *spot);
+
+/* What lt_reference_sum has of a map before the bias and the residual. */
+struct sum lt_reference_map(const struct reference *r, const struct inputs *inputs, const struct spot *spot);
+
+/* Spares each output of a group_norm or a softmax a pass over its span of this x. */
+lathe_status lt_reference_summarise(struct reference *r, const void *x);
+
 double lt_reference_activate(const struct lathe_problem *problem, double sum);
 
 /* How far y may be from the activated sum, where `largest_x` is the X of its item. */

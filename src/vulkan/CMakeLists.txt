@@ -33,7 +33,7 @@ macro(add_shader name source)
                             "const struct shader lt_shader_${name} = {${name}, sizeof ${name}};\n")
 endmacro()
 
-foreach(source bandwidth col2im direct matvec reduce)
+foreach(source bandwidth col2im direct map matvec normalise reduce)
   add_shader(${source} ${source})
 endforeach()
 foreach(source arithmetic columns product tile)

@@ -178,6 +178,32 @@ static inline int64_t repacked_row_bytes(enum lathe_type type, int64_t k) {
     }
 }
 
+/* ---- Maps ---- */
+
+/* f(x) = (x - centre) * factor; or with a rate, factor * e^((x - centre) * rate). */
+struct curve {
+    float centre, factor, rate;
+};
+
+/* The curve that normalises `count` values of x, for a group_norm or a softmax. */
+typedef struct curve fit_kernel(const struct lathe_problem *problem, const void *x, int64_t first, int64_t count);
+
+/* Element i is at first + i * step. */
+struct strand {
+    const void *data; /* or NULL */
+    enum lathe_type type;
+    int64_t first, step;
+};
+
+/* y[first + i] = f(x[i / repeat]) * w[i] + bias[i], and then the sink's tail. */
+struct mapping {
+    struct strand x, w, bias;
+    struct curve curve;
+    int64_t first, count, repeat;
+};
+
+typedef void map_kernel(const struct sink *sink, const struct mapping *mapping);
+
 /* ---- Ceilings ---- */
 
 /* Does nothing but multiply and add, and returns how many operations that was. */
@@ -201,6 +227,8 @@ struct kernels {
     quantise_kernel *quantise;
     repack_kernel *repack;
     dequantise_kernel *dequantise;
+    fit_kernel *fit;
+    map_kernel *map;
     spin_kernel *spin;
     read_kernel *read;
 };

@@ -261,6 +261,8 @@ transform_kernel KERNEL(transform_input), KERNEL(transform_output);
 quantise_kernel KERNEL(quantise);
 repack_kernel KERNEL(repack);
 dequantise_kernel KERNEL(dequantise);
+fit_kernel KERNEL(fit);
+map_kernel KERNEL(map);
 spin_kernel KERNEL(spin);
 read_kernel KERNEL(read);
 

@@ -1,24 +1,9 @@
 /* Finishes sums (bias, residual, activation, rounding) and writes them to y. */
-#include "cpu/kernels/activation.h"
+#include "cpu/kernels/sink.h"
 
 static __attribute__((noinline)) void finish_any(const struct sink *sink, int64_t index, int64_t step, int64_t count,
                                                  vec value) {
-    if (sink->residual) value += load_elements(sink->type, sink->residual, index, step, count);
-    value = activate(sink->activation, sink->slope, value);
-    if (sink->type == LATHE_F32) {
-        float *to = (float *)sink->y + index;
-        if (step == 1)
-            store_first(to, value, count);
-        else
-            for (int i = 0; i < count; i++) to[i * step] = value[i];
-        return;
-    }
-    uint16_t *to = (uint16_t *)sink->y + index;
-    const halves bits = narrow(sink->type, value);
-    if (step == 1 && count == LANES)
-        memcpy(to, &bits, sizeof bits);
-    else
-        for (int i = 0; i < count; i++) to[i * step] = bits[i];
+    pour(sink, index, step, count, value);
 }
 
 /* Whether finishing is no more than a store. */

@@ -16,6 +16,8 @@ const struct kernels KERNEL(kernels) = {
     .quantise = KERNEL(quantise),
     .repack = KERNEL(repack),
     .dequantise = KERNEL(dequantise),
+    .fit = KERNEL(fit),
+    .map = KERNEL(map),
     .spin = KERNEL(spin),
     .read = KERNEL(read),
 };

@@ -33,20 +33,6 @@ vec4 patch_values(uint row, uint position, uint i) {
     return values;
 }
 
-vec4 load_residuals(uint64_t address, bool at_once) {
-    vec4 values = vec4(0);
-    if (!at_once) UNROLLED(j, WIDTH) values[j] = load_number(Y_TYPE, address + j * Y_BYTES);
-    else if (Y_TYPE == F32) values = uintBitsToFloat(load128(address));
-    else UNROLLED(j, 4) values[j] = number_of(Y_TYPE, load64(address)[j / 2] >> j % 2 * 16);
-    return values;
-}
-
-void store_outputs(uint64_t address, uvec4 bits, bool at_once) {
-    if (!at_once) UNROLLED(j, WIDTH) store_y_bits(address + j * Y_BYTES, bits[j]);
-    else if (Y_TYPE == F32) Out128(address).value = bits;
-    else Out64(address).value = bits.xz | bits.yw << 16;
-}
-
 void write_lines(uint first_m, uint first_n, uint along, uint first_line) {
     uint patch_row = IS_PLANAR ? first_line * LANE_PHASES + along % LANE_PHASES : along;
     uint patch_position = IS_PLANAR ? along / LANE_PHASES : first_line;
@@ -79,13 +65,13 @@ void write_lines(uint first_m, uint first_n, uint along, uint first_line) {
 
     uint64_t y = args.y + (SPLITS > 1 ? split * y_elements() * Y_BYTES : 0);
     bool aligned = WIDE_STORES && (y | (RESIDUAL ? args.residual : 0)) % (4 * Y_BYTES) == 0;
-    if (RESIDUAL) UNROLLED(i, OWN_LINES) if (wanted[i]) values[i] += load_residuals(args.residual + offsets[i], aligned);
+    if (RESIDUAL) UNROLLED(i, OWN_LINES) if (wanted[i]) values[i] += load_numbers(Y_TYPE, args.residual + offsets[i], WIDTH, aligned);
     uvec4 bits[OWN_LINES];
     UNROLLED(i, OWN_LINES) UNROLLED(j, WIDTH) bits[i][j] = y_bits(activate(values[i][j]));
     [[dont_flatten]] if (aligned) {
-        UNROLLED(i, OWN_LINES) if (wanted[i]) store_outputs(y + offsets[i], bits[i], true);
+        UNROLLED(i, OWN_LINES) if (wanted[i]) store_y_run(y + offsets[i], bits[i], WIDTH, true);
     } else {
-        UNROLLED(i, OWN_LINES) if (wanted[i]) store_outputs(y + offsets[i], bits[i], false);
+        UNROLLED(i, OWN_LINES) if (wanted[i]) store_y_run(y + offsets[i], bits[i], WIDTH, false);
     }
 }
 

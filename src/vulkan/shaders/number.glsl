@@ -36,6 +36,21 @@ void store_y_bits(uint64_t address, uint bits) {
         Out16(address).value = uint16_t(bits);
 }
 
+// `count` neighbours. If they are four, and aligned as one, they may go `at_once`.
+vec4 load_numbers(uint type, uint64_t address, uint count, bool at_once) {
+    vec4 values = vec4(0);
+    if (!at_once) UNROLLED(j, count) values[j] = load_number(type, address + j * (type == F32 ? 4 : 2));
+    else if (type == F32) values = uintBitsToFloat(load128(address));
+    else UNROLLED(j, 4) values[j] = number_of(type, load64(address)[j / 2] >> j % 2 * 16);
+    return values;
+}
+
+void store_y_run(uint64_t address, uvec4 bits, uint count, bool at_once) {
+    if (!at_once) UNROLLED(j, count) store_y_bits(address + j * Y_BYTES, bits[j]);
+    else if (Y_TYPE == F32) Out128(address).value = bits;
+    else Out64(address).value = bits.xz | bits.yw << 16;
+}
+
 // By the bits, since a compiler may assume that there are no NaNs, and turn a comparison into max().
 bool is_negative(float value) { return floatBitsToUint(value) - 0x80000000 <= 0x7f800000; }
 
