@@ -34,16 +34,19 @@ TEST(sums_of_4608_equal_terms) {
         "matmul m=16 n=1 k=4608",
     };
     static const struct {
-        float x, sum;
+        float x, w, sum;
         double relative_error;
-    } cases[] = {{16, 73728, 2e-5}, {1e-8F, 4608 * 1e-8F, fast_error}, {131000, 603648000.0F, fast_error}};
+    } cases[] = {{16, 1, 73728, 2e-5},
+                 {1e-8F, 1, 4608 * 1e-8F, fast_error},
+                 {131000, 1, 603648000.0F, fast_error},
+                 {0x1p-50F, 0x1p-60F, 4608 * 0x1p-110F, fast_error}}; /* the product of two scales would be subnormal */
 
     for (size_t t = 0; t < COUNT_OF(texts); t++) {
         const struct lathe_problem problem = parsed(texts[t]);
         const struct lathe_shape shape = shape_of(texts[t]);
         const struct lathe_survey *survey = verified_survey(&problem, 1);
-        float *w = floats_of(shape.w_bytes / sizeof *w, 1);
         for (size_t c = 0; c < COUNT_OF(cases); c++) {
+            float *w = floats_of(shape.w_bytes / sizeof *w, cases[c].w);
             float *x = floats_of(shape.x_bytes / sizeof *x, cases[c].x);
             const float *y = reference_answer(&problem, &(struct inputs){x, w}, shape.y_bytes / sizeof *y);
             assert_true(y[INSIDE] == cases[c].sum);

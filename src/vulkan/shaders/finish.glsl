@@ -59,7 +59,7 @@ void write_lines(uint first_m, uint first_n, uint along, uint first_line) {
         values[i] = patch_values(patch_row, patch_position, i);
         UNROLLED(j, WIDTH) {
             vec2 terms = row_terms[tile_row + advance + (WIDE_ROWS ? j : 0)];
-            values[i][j] = fma(values[i][j], terms.x * unscale_of(position + i * POSITION_ADVANCE + (WIDE_ROWS ? 0 : j)), terms.y);
+            values[i][j] = unscaled(values[i][j], terms.x, unscale_of(position + i * POSITION_ADVANCE + (WIDE_ROWS ? 0 : j)), terms.y);
         }
     }
 

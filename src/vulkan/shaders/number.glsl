@@ -78,6 +78,13 @@ float activate(float sum) {
     return sum;
 }
 
+// A sum from matrix cores, with the range guard's two scales undone. Their product may be subnormal, which GPUs flush,
+// where the result is far from it.
+float unscaled(float sum, float of_weights, float of_x, float bias) {
+    precise float partly = sum * of_weights;
+    return fma(partly, of_x, bias);
+}
+
 float residual_at(uint64_t index) { return RESIDUAL ? load_number(Y_TYPE, args.residual + index * Y_BYTES) : 0; }
 
 // `sum` has the bias and the residual in it.

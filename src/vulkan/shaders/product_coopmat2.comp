@@ -20,7 +20,7 @@ float write_element(const in uint tile_row, const in uint tile_position, const i
     Spot spot = nth_output(first_position + tile_position);
     if (spot.exists && first_row + tile_row < args.row_count) {
         uint64_t index = y_index(spot.image, group, args.first_row + first_row + tile_row, flatten(spot.at, extent()));
-        write_output(index, fma(sum, row_terms[tile_row].x * unscales[tile_position], row_terms[tile_row].y) + residual_at(index));
+        write_output(index, unscaled(sum, row_terms[tile_row].x, unscales[tile_position], row_terms[tile_row].y) + residual_at(index));
     }
     return sum;
 }
