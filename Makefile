@@ -6,7 +6,8 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 python := $(CURDIR)/.toolchain/python/bin
 configure = cmake -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$(CURDIR)/.toolchain/vulkan" $(CMAKE_FLAGS)
-configure_tests = $(configure) -DLATHE_TESTS=ON -DPython3_EXECUTABLE="$(python)/python"
+configure_tests = $(configure) -DLATHE_TESTS=ON -DPython3_EXECUTABLE="$(python)/python" \
+	-DLATHE_SHADER_CACHE="$(CURDIR)/build/shader-cache"
 ctest = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --timeout $(TEST_SECONDS)
 tracked = git ls-files -z --cached --others --exclude-standard
 c_files = $(tracked) '*.c' '*.h' '*.cpp'

@@ -10,11 +10,15 @@ if(NOT (LATHE_HAS_VULKAN IN_LIST core_definitions AND LAVAPIPE_ICD AND VALIDATIO
   return()
 endif()
 
+# Compiling is nearly all of these tests' time. Mesa's key leaves out the vector width, so each has a folder.
+set(LATHE_SHADER_CACHE ${PROJECT_BINARY_DIR}/shader-cache CACHE PATH "Where lavapipe keeps the tests' compiled shaders")
+file(MAKE_DIRECTORY ${LATHE_SHADER_CACHE})
 cmake_path(SET vulkan_libraries NORMALIZE ${VALIDATION_LAYER_DIR}/../../../lib)
 foreach(lanes 4 8 16)
   math(EXPR bits "32 * ${lanes}")
   set(lavapipe_${lanes}
-      LATHE_TEST_DEVICE=vulkan LP_NATIVE_VECTOR_WIDTH=${bits} MESA_SHADER_CACHE_DISABLE=true
+      LATHE_TEST_DEVICE=vulkan LP_NATIVE_VECTOR_WIDTH=${bits}
+      MESA_SHADER_CACHE_DIR=${LATHE_SHADER_CACHE}/${lanes}
       LD_LIBRARY_PATH=${vulkan_libraries} VK_DRIVER_FILES=${LAVAPIPE_ICD} VK_LAYER_PATH=${VALIDATION_LAYER_DIR}
       VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_LAYER_VALIDATE_SYNC=1 VK_LAYER_REPORT_FLAGS=error,warn,perf
       LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp
