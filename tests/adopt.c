@@ -56,7 +56,7 @@ TEST(only_enabled_features_are_used) {
     app->v12.vulkanMemoryModel = false;
     assert_int_equal(features_when_adopted(app, 0), all & ~LATHE_FEATURE_COOPMAT);
     app->v13.computeFullSubgroups = false;
-    assert_int_equal(features_when_adopted(app, 0), all & LATHE_FEATURE_F16);
+    assert_int_equal(features_when_adopted(app, 0), all & (LATHE_FEATURE_F16 | LATHE_FEATURE_ADDRESS));
 }
 
 TEST(a_device_that_will_not_do_is_refused) {

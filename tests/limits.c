@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { FEW_WORKGROUPS = 3, SHORT_RANGE = 1024 };
+enum { FEW_WORKGROUPS = 3, SHORT_RANGE = 1024, BARE_RANGE = 2 << 20 };
 
 static void to_the_least(VkPhysicalDeviceProperties *properties) {
     VkPhysicalDeviceLimits *limits = &properties->limits;
@@ -25,44 +25,82 @@ static void to_vulkan_1_2(VkPhysicalDeviceProperties *properties) {
     properties->apiVersion = VK_API_VERSION_1_2;
 }
 
-static void to_vulkan_1_1(VkPhysicalDeviceProperties *properties) { properties->apiVersion = VK_API_VERSION_1_1; }
+static void to_vulkan_1_0(VkPhysicalDeviceProperties *properties) { properties->apiVersion = VK_API_VERSION_1_0; }
+
+static void to_bindings(VkPhysicalDeviceProperties *properties) {
+    to_the_least(properties);
+    properties->limits.maxStorageBufferRange = BARE_RANGE;
+}
 
 static void open_as(struct mock settings) {
     mock = settings;
     set_up_device(NULL);
 }
 
-static void verify_under(void (*lower)(VkPhysicalDeviceProperties *properties)) {
-    static const char *const texts[] = {"conv n=4 c=5 k=7 in=9x21 kernel=3 pad=1",
-                                        "conv_transpose n=2 c=6 k=5 in=170 kernel=4 stride=2 pad=1",
-                                        "matmul m=70 n=45 k=19", "matmul m=720 n=1 k=32 w=f16"};
-    open_as((struct mock){lower});
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        const struct lathe_problem problem = parsed(texts[i]);
-        verified_survey(&problem, 1);
-    }
+static void verify(const char *text, uint32_t candidates) {
+    const struct lathe_problem problem = parsed(text);
+    verified_survey(&problem, candidates);
+}
+
+static void verify_each_family(void) {
+    verify("conv n=4 c=5 k=7 in=9x21 kernel=3 pad=1", 1);
+    verify("conv_transpose n=2 c=6 k=5 in=170 kernel=4 stride=2 pad=1", 1);
+    verify("matmul m=70 n=45 k=19", 1);
+    verify("matmul m=720 n=1 k=32 w=f16", 1);
     assert_int_equal(mock.widest_dispatch, FEW_WORKGROUPS);
 }
 
-TEST(every_solver_is_right_under_the_lowest_limits) { verify_under(to_the_least); }
+TEST(every_solver_is_right_under_the_lowest_limits) {
+    open_as((struct mock){to_the_least});
+    verify_each_family();
+}
 
-TEST(and_with_no_optional_feature) {
-    verify_under(to_vulkan_1_2);
-    assert_int_equal(tested.device->info.features & ~LATHE_FEATURE_F16, 0);
+TEST(and_on_vulkan_1_2) {
+    open_as((struct mock){to_vulkan_1_2});
+    assert_int_equal(tested.device->info.features & ~LATHE_FEATURE_F16, LATHE_FEATURE_ADDRESS);
+    verify("matmul m=720 n=1 k=32 w=f16", 1);
+}
+
+TEST(and_on_vulkan_1_1_with_no_feature_at_all) {
+    open_as((struct mock){to_bindings, .bare = true});
+    assert_int_equal(tested.device->info.features, 0);
+    verify_each_family();
+    /* All five operands at once, with neighbours in one word of y; unaligned blocks; and a store to scratch. */
+    verify("matmul m=33 n=3 k=40 packed=0 bias=1 residual=1 x=f16 y=f16", 1);
+    verify("matmul m=19 n=1 k=64 w=q4_0 packed=0", 1);
+    verify("softmax n=2 in=1031", 8);
+    struct lathe_ceilings ceilings; /* a recording of more dispatches than a pool has sets, with no operands */
+    assert_ok(lathe_device_probe(tested.device, &ceilings));
+}
+
+TEST(without_addresses_a_tensor_may_lie_anywhere_but_must_fit_a_binding) {
+    enum { LENGTH = (BARE_RANGE - BUFFER_ALIGNMENT) / sizeof(float), BYTES = LENGTH * sizeof(float) };
+    open_as((struct mock){to_bindings, .bare = true});
+    char text[64];
+    (void)snprintf(text, sizeof text, "conv c=1 k=1 in=%d kernel=1", LENGTH);
+    const struct lathe_plan *plan = test_plan(text, NULL);
+    struct lathe_args args = args_for(plan, floats_of(LENGTH, 3), test_weights(plan, (float[]){2}, sizeof(float)));
+    assert_ok(lathe_buffer_view(test_buffer(NULL, (size_t)5 * BARE_RANGE), (size_t)3 * BARE_RANGE - 4, BYTES, &args.y));
+    assert_memory_equal(run_and_read(plan, &args), floats_of(LENGTH, 6), BYTES);
+    lathe_buffer_destroy(args.y);
+
+    struct lathe_problem longer = parsed(text);
+    longer.in[0]++;
+    struct lathe_plan *refused;
+    assert_fails(lathe_plan_create(tested.device, &longer, NULL, &refused), LATHE_UNSUPPORTED, "reach only");
 }
 
 TEST(an_older_device_is_refused_by_name) {
-    mock = (struct mock){to_vulkan_1_1};
+    mock = (struct mock){to_vulkan_1_0};
     struct lathe_device *device;
-    assert_fails(lathe_device_open("vulkan", NULL, &device), LATHE_UNSUPPORTED, "lacks Vulkan 1.2");
+    assert_fails(lathe_device_open("vulkan", NULL, &device), LATHE_UNSUPPORTED, "lacks Vulkan 1.1");
     assert_true(mock.asked_for_portable_drivers);
 }
 
 TEST(a_tensor_may_span_several_allocations) {
     open_as((struct mock){.largest_allocation = (uint64_t)16 * MIB});
     if (!gpu_of(tested.device)->hardware.largest_sparse_buffer) skip();
-    const struct lathe_problem problem = parsed("conv c=1 k=40 in=512x512 kernel=1");
-    verified_survey(&problem, 1);
+    verify("conv c=1 k=40 in=512x512 kernel=1", 1);
 }
 
 TEST(a_buffer_past_the_limit_is_refused) {
@@ -153,7 +191,9 @@ TEST(many_plans_compile_side_by_side_and_none_twice) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         THEN_CLOSE(every_solver_is_right_under_the_lowest_limits),
-        THEN_CLOSE(and_with_no_optional_feature),
+        THEN_CLOSE(and_on_vulkan_1_2),
+        THEN_CLOSE(and_on_vulkan_1_1_with_no_feature_at_all),
+        THEN_CLOSE(without_addresses_a_tensor_may_lie_anywhere_but_must_fit_a_binding),
         cmocka_unit_test(an_older_device_is_refused_by_name),
         THEN_CLOSE(a_tensor_may_span_several_allocations),
         THEN_CLOSE(a_buffer_past_the_limit_is_refused),

@@ -36,6 +36,8 @@ OBJECT(QueryPool)
 OBJECT(ShaderModule)
 OBJECT(PipelineLayout)
 OBJECT(CommandPool)
+OBJECT(DescriptorSetLayout)
+OBJECT(DescriptorPool)
 CREATES(AllocateMemory, VkMemoryAllocateInfo, VkDeviceMemory)
 DESTROYS(FreeMemory, VkDeviceMemory)
 DESTROYS(DestroyPipeline, VkPipeline)
@@ -67,6 +69,11 @@ MOCK(VkResult, AllocateCommandBuffers, VkDevice device, const VkCommandBufferAll
     return is_doomed() ? VK_ERROR_OUT_OF_DEVICE_MEMORY : real_AllocateCommandBuffers(device, info, commands);
 }
 
+MOCK(VkResult, AllocateDescriptorSets, VkDevice device, const VkDescriptorSetAllocateInfo *info,
+     VkDescriptorSet *sets) {
+    return is_doomed() ? VK_ERROR_OUT_OF_DEVICE_MEMORY : real_AllocateDescriptorSets(device, info, sets);
+}
+
 MOCK(VkResult, BindBufferMemory, VkDevice device, VkBuffer buffer, VkDeviceMemory memory, VkDeviceSize offset) {
     return is_doomed() ? VK_ERROR_OUT_OF_DEVICE_MEMORY : real_BindBufferMemory(device, buffer, memory, offset);
 }
@@ -93,22 +100,34 @@ MOCK(void, CmdDispatch, VkCommandBuffer commands, uint32_t x, uint32_t y, uint32
     real_CmdDispatch(commands, x, y, z);
 }
 
+static void lower(VkPhysicalDeviceProperties *properties) {
+    if (mock.bare) properties->apiVersion = VK_API_VERSION_1_1;
+    if (mock.lower) mock.lower(properties);
+}
+
+MOCK(void, GetPhysicalDeviceFeatures2, VkPhysicalDevice physical, VkPhysicalDeviceFeatures2 *features) {
+    if (!mock.bare) real_GetPhysicalDeviceFeatures2(physical, features);
+}
+
 MOCK(void, GetPhysicalDeviceProperties, VkPhysicalDevice physical, VkPhysicalDeviceProperties *properties) {
     real_GetPhysicalDeviceProperties(physical, properties);
-    if (mock.lower) mock.lower(properties);
+    lower(properties);
 }
 
 MOCK(void, GetPhysicalDeviceProperties2, VkPhysicalDevice physical, VkPhysicalDeviceProperties2 *properties) {
     real_GetPhysicalDeviceProperties2(physical, properties);
-    if (mock.lower) mock.lower(&properties->properties);
+    lower(&properties->properties);
     for (VkBaseOutStructure *item = properties->pNext; item && mock.largest_allocation; item = item->pNext)
-        if (item->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES)
-            ((VkPhysicalDeviceVulkan11Properties *)item)->maxMemoryAllocationSize = mock.largest_allocation;
+        if (item->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)
+            ((VkPhysicalDeviceMaintenance3Properties *)item)->maxMemoryAllocationSize = mock.largest_allocation;
 }
 
 MOCK(VkResult, CreateInstance, const VkInstanceCreateInfo *info, const VkAllocationCallbacks *host,
      VkInstance *instance) {
     mock.asked_for_portable_drivers = info->flags & VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+    VkInstanceCreateInfo older = *info; /* so that the validation layers hold the library to that version */
+    older.pApplicationInfo = &(VkApplicationInfo){VK_STRUCTURE_TYPE_APPLICATION_INFO, .apiVersion = VK_API_VERSION_1_1};
+    if (mock.bare) info = &older;
     return is_doomed() ? VK_ERROR_OUT_OF_HOST_MEMORY : created(real_CreateInstance(info, host, instance));
 }
 
@@ -119,6 +138,9 @@ MOCK(void, DestroyInstance, VkInstance instance, const VkAllocationCallbacks *ho
 
 MOCK(VkResult, CreateDevice, VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
      const VkAllocationCallbacks *host, VkDevice *device) {
+    const VkPhysicalDeviceFeatures2 *features = info->pNext, none = {0};
+    if (mock.bare && (features->pNext || memcmp(&features->features, &none.features, sizeof none.features) != 0))
+        return VK_ERROR_FEATURE_NOT_PRESENT;
     return is_doomed() ? VK_ERROR_OUT_OF_DEVICE_MEMORY : created(real_CreateDevice(physical, info, host, device));
 }
 
@@ -145,7 +167,8 @@ MOCK(PFN_vkVoidFunction, GetInstanceProcAddr, VkInstance instance, const char *n
     X(DestroyPipeline) X(CreatePipelineCache) X(DestroyPipelineCache) X(AllocateCommandBuffers) X(BindBufferMemory) \
     X(MapMemory) X(QueueSubmit) X(WaitForFences) X(CmdDispatch) X(GetPhysicalDeviceProperties) \
     X(GetPhysicalDeviceProperties2) X(CreateInstance) X(DestroyInstance) X(CreateDevice) X(DestroyDevice) \
-    X(GetDeviceProcAddr) X(GetInstanceProcAddr)
+    X(CreateDescriptorSetLayout) X(DestroyDescriptorSetLayout) X(CreateDescriptorPool) X(DestroyDescriptorPool) \
+    X(AllocateDescriptorSets) X(GetPhysicalDeviceFeatures2) X(GetDeviceProcAddr) X(GetInstanceProcAddr)
 /* clang-format on */
 
 static PFN_vkVoidFunction intercept(const char *name, PFN_vkVoidFunction real) {

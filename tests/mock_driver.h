@@ -16,6 +16,7 @@ extern struct mock {
     uint64_t largest_allocation; /* 0 for the driver's own */
     long doomed_call;            /* of those that may run out of memory, counting from 1; 0 for none */
     long lost_from;              /* the same, of submits and waits: that one and all later ones lose the device */
+    bool bare;                   /* Vulkan 1.1, with no optional feature at all */
     bool breaks_next_pipeline;
     bool awaits_company; /* the first pipeline waits some seconds for a second to be started */
 

@@ -21,13 +21,18 @@ static bool survives(struct mock fault, enum lathe_code code) {
     return status.code;
 }
 
-TEST(each_allocation_fails_in_turn) {
-    assert_false(survives((struct mock){0}, LATHE_OK));
+static void fail_each_allocation(bool bare) {
+    assert_false(survives((struct mock){.bare = bare}, LATHE_OK));
     const long calls = mock.fallible_calls;
     long refused = 0;
     for (long call = 1; call <= calls; call++)
-        refused += survives((struct mock){.doomed_call = call}, LATHE_OUT_OF_MEMORY);
+        refused += survives((struct mock){.doomed_call = call, .bare = bare}, LATHE_OUT_OF_MEMORY);
     assert_in_range(refused, calls - 1, calls); /* the last is for saving kernels, which closing does not report */
+}
+
+TEST(each_allocation_fails_in_turn) {
+    fail_each_allocation(false);
+    fail_each_allocation(true);
 }
 
 TEST(the_device_is_lost_at_each_stage) {

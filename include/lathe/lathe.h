@@ -157,6 +157,7 @@ enum lathe_feature {
     LATHE_FEATURE_AVX512 = 1 << 6, /* switching it off switches off AMX */
     LATHE_FEATURE_AVX2 = 1 << 7,   /* switching it off switches off AVX-512 */
     LATHE_FEATURE_NEON = 1 << 8,
+    LATHE_FEATURE_ADDRESS = 1 << 9, /* Vulkan's buffer addresses, which its other features need */
 };
 
 /* The name of one feature, as in "coopmat2"; NULL for any other value. Features are consecutive bits from bit 0. */

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 const char *lathe_feature_name(uint32_t feature) {
-    static const char *const names[] = {"coopmat2", "coopmat", "dot",  "f16", "shuffle",
-                                        "amx",      "avx512",  "avx2", "neon"};
+    static const char *const names[] = {"coopmat2", "coopmat", "dot",  "f16",  "shuffle",
+                                        "amx",      "avx512",  "avx2", "neon", "address"};
     for (size_t bit = 0; bit < COUNT_OF(names); bit++)
         if (feature == 1U << bit) return names[bit];
     return NULL;

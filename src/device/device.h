@@ -15,6 +15,7 @@ struct lathe_device {
     const struct solver *const *solvers; /* ends with NULL */
     struct lathe_device_info info;
     int64_t cache_bytes;           /* at least the largest cache: what timing must outgrow to measure memory */
+    int64_t largest_operand;       /* the bytes of a tensor or of scratch that a kernel can reach; 0 for any */
     _Atomic double best_pulse;     /* the shortest time that backend->pulse has taken; 0 before the first */
     struct wisdom *_Atomic wisdom; /* NULL until it has some */
 };
@@ -104,6 +105,7 @@ static inline struct lathe_buffer buffer_slice(const struct lathe_buffer *whole,
 
 /* Switching a feature off switches off those that build on it. */
 static inline uint32_t with_dependent_features(uint32_t without) {
+    if (without & LATHE_FEATURE_ADDRESS) without |= LATHE_FEATURE_F16 | LATHE_FEATURE_SHUFFLE | LATHE_FEATURE_DOT;
     if (without & LATHE_FEATURE_F16) without |= LATHE_FEATURE_COOPMAT;
     if (without & LATHE_FEATURE_COOPMAT) without |= LATHE_FEATURE_COOPMAT2;
     if (without & LATHE_FEATURE_AVX2) without |= LATHE_FEATURE_AVX512;

@@ -40,6 +40,8 @@ void lt_config_pattern(const struct lathe_device *device, const struct solver *s
 static const char *objection(struct offers *offers, const struct offer *offer) {
     const struct lathe_plan_options *options = offers->options;
     if (offer->scratch_bytes > offers->task->scratch_limit) return "needs more scratch than the limit allows";
+    const int64_t reach = offers->task->device->largest_operand;
+    if (reach && offer->packing.bytes > reach) return "packs w into more bytes than a kernel can reach";
     if (options->weights && !lt_packing_equal(&offer->packing, &options->weights->packing))
         return "cannot read the given weights as they are packed";
     if (!options->config) return NULL;

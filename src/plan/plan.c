@@ -34,6 +34,17 @@ static lathe_status check_options(const struct task *task, const struct lathe_pl
     return lt_ok();
 }
 
+static lathe_status keep_within_reach(struct task *task) {
+    const int64_t reach = task->device->largest_operand;
+    if (!reach) return lt_ok();
+    task->scratch_limit = min64(task->scratch_limit, reach);
+    const struct lathe_shape shape = lt_task_bare(task).shape; /* as it is verified */
+    const int64_t largest = max64((int64_t)shape.x_bytes, max64((int64_t)shape.w_bytes, (int64_t)shape.y_bytes));
+    if (largest <= reach) return lt_ok();
+    return FAIL(LATHE_UNSUPPORTED, "x, w or y in f32 has %lld bytes, but the kernels of %s reach only %lld",
+                (long long)largest, task->device->info.name, (long long)reach);
+}
+
 lathe_status lt_task(struct lathe_device *device, const struct lathe_problem *problem,
                      const struct lathe_plan_options *options, struct task *task) {
     *task = (struct task){.device = device};
@@ -50,6 +61,7 @@ lathe_status lt_task(struct lathe_device *device, const struct lathe_problem *pr
     if (needed > device->info.memory_bytes)
         return FAIL(LATHE_OUT_OF_MEMORY, "x, w and y take %zu bytes, but %s has %llu", needed, device->info.name,
                     (unsigned long long)device->info.memory_bytes);
+    TRY(keep_within_reach(task));
     const struct form *form = &task->form;
     if (saturating_mul(saturating_mul(form->rows, form->taps), form->groups * form->channels) > MAX_ELEMENTS)
         return FAIL(LATHE_UNSUPPORTED, "stride and dilation spread the kernel over more than 2^40 elements");

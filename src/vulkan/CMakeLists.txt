@@ -19,8 +19,8 @@ endif()
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/vulkan)
 file(MAKE_DIRECTORY ${generated})
 
-# Compiles shaders/SOURCE.comp with the given defines, and embeds it as lt_shader_NAME.
-macro(add_shader name source)
+# Compiles shaders/SOURCE.comp with the given defines, into the array NAME.
+macro(compile_shader name source)
   add_custom_command(
     OUTPUT ${generated}/${name}.inc
     COMMAND ${GLSLANG} --quiet --target-env vulkan1.2 -g0 -x ${ARGN} --depfile ${generated}/${name}.d
@@ -28,9 +28,19 @@ macro(add_shader name source)
     DEPENDS shaders/${source}.comp
     DEPFILE ${generated}/${name}.d)
   list(APPEND spirv ${generated}/${name}.inc)
+  string(APPEND definitions "static const uint32_t ${name}[] = {\n#include \"${name}.inc\"\n};\n")
+endmacro()
+
+# Embeds it as lt_shader_NAME. One with no defines needs no optional feature, and is built for a bare device as well.
+macro(add_shader name source)
+  compile_shader(${name} ${source} ${ARGN})
+  set(bound NULL)
+  if("${ARGN}" STREQUAL "")
+    compile_shader(${name}_bound ${source} -DBOUND --target-env vulkan1.1)
+    set(bound "&(const struct shader){${name}_bound, sizeof ${name}_bound}")
+  endif()
   string(APPEND declarations "extern const struct shader lt_shader_${name};\n")
-  string(APPEND definitions "static const uint32_t ${name}[] = {\n#include \"${name}.inc\"\n};\n"
-                            "const struct shader lt_shader_${name} = {${name}, sizeof ${name}};\n")
+  string(APPEND definitions "const struct shader lt_shader_${name} = {${name}, sizeof ${name}, ${bound}};\n")
 endmacro()
 
 foreach(source bandwidth col2im direct map matvec normalise reduce)

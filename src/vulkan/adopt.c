@@ -46,8 +46,9 @@ static uint32_t enabled_features(const VkDeviceCreateInfo *info) {
                          ON(COOPERATIVE_MATRIX_FEATURES_KHR, CooperativeMatrixFeaturesKHR, cooperativeMatrix);
     const bool coopmat2 = coopmat && ON_IN_CORE(3, MAINTENANCE_4, Maintenance4, maintenance4) &&
                           lt_vk_coopmat2_suffices(find(info, TYPE(COOPERATIVE_MATRIX_2_FEATURES_NV)));
-    return (shuffle ? LATHE_FEATURE_SHUFFLE : 0) | (dot ? LATHE_FEATURE_DOT : 0) | (f16 ? LATHE_FEATURE_F16 : 0) |
-           (coopmat ? LATHE_FEATURE_COOPMAT : 0) | (coopmat2 ? LATHE_FEATURE_COOPMAT2 : 0);
+    return LATHE_FEATURE_ADDRESS | (shuffle ? LATHE_FEATURE_SHUFFLE : 0) | (dot ? LATHE_FEATURE_DOT : 0) |
+           (f16 ? LATHE_FEATURE_F16 : 0) | (coopmat ? LATHE_FEATURE_COOPMAT : 0) |
+           (coopmat2 ? LATHE_FEATURE_COOPMAT2 : 0);
 }
 
 static lathe_status take_queue(struct gpu *gpu, const struct lathe_vulkan_context *context) {
@@ -78,6 +79,8 @@ lathe_status lt_vk_describe_adopted(struct gpu *gpu, const struct lathe_vulkan_c
     if (hardware->lacks) return FAIL(LATHE_UNSUPPORTED, "%.128s lacks %s", hardware->info.description, hardware->lacks);
     const char *missing = missing_requirement(context->create_info);
     if (missing) return FAIL(LATHE_BAD_ARGUMENT, "create_info: the device must be made with %s", missing);
+    if (!(hardware->info.features & LATHE_FEATURE_ADDRESS))
+        return FAIL(LATHE_UNSUPPORTED, "an adopted device needs Vulkan 1.2 and the feature address");
     if (!(enabled & LATHE_FEATURE_SHUFFLE)) hardware->fixes_subgroup_size = false;
     hardware->largest_sparse_buffer = 0;
     return take_queue(gpu, context);

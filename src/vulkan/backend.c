@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 #include "vulkan/adopt.h"
+#include "vulkan/bindings.h"
 #include "vulkan/launches.h"
 #include "vulkan/pipeline.h"
 #include "vulkan/probe.h"
@@ -75,8 +76,9 @@ static lathe_status start(struct gpu *gpu, int index, const struct lathe_vulkan_
     lt_vk_load_device(&gpu->vk, device);
     gpu->vk.GetDeviceQueue(device, gpu->hardware.queue_family, context ? context->queue_index : 0, &gpu->queue);
     const VkPushConstantRange arguments = {VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(struct arguments)};
-    const VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-                                               .pushConstantRangeCount = 1, .pPushConstantRanges = &arguments};
+    VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, .pushConstantRangeCount = 1,
+                                         .pPushConstantRanges = &arguments};
+    if (!gpu_has(gpu, LATHE_FEATURE_ADDRESS)) TRY(lt_vk_bindings_open(gpu, &layout));
     TRY(VK(&gpu->vk, CreatePipelineLayout, device, &layout, NULL, &gpu->layout));
     return gpu_has(gpu, LATHE_FEATURE_COOPMAT) ? lt_vk_learn_lane_order(gpu) : lt_ok();
 }
@@ -86,6 +88,7 @@ static void close_gpu(struct lathe_device *device) {
     if (gpu->device) {
         lt_vk_pipelines_destroy(gpu);
         gpu->vk.DestroyPipelineLayout(gpu->device, gpu->layout, NULL);
+        lt_vk_bindings_close(gpu);
         if (!gpu->adopted) gpu->vk.DestroyDevice(gpu->device, NULL);
     }
     if (!gpu->adopted) lt_vk_unload(&gpu->vk);

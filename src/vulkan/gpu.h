@@ -26,8 +26,9 @@ struct gpu {
     struct hardware hardware;
     struct lane_order lanes; /* with LATHE_FEATURE_COOPMAT */
     VkDevice device;
-    bool adopted;            /* the instance and the device are an application's */
-    VkPipelineLayout layout; /* of every kernel: push constants and nothing else */
+    bool adopted;              /* the instance and the device are an application's */
+    VkPipelineLayout layout;   /* of every kernel */
+    struct bindings *bindings; /* NULL with LATHE_FEATURE_ADDRESS, and then kernels take only push constants */
 
     pthread_mutex_t queue_lock;
     VkQueue queue;

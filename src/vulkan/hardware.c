@@ -1,6 +1,7 @@
 #include "vulkan/hardware.h"
 
 #include "base/arith.h"
+#include "vulkan/bindings.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +25,8 @@ struct features {
 
 struct properties {
     VkPhysicalDeviceProperties2 core;
-    VkPhysicalDeviceVulkan11Properties v11;
+    VkPhysicalDeviceSubgroupProperties subgroups;
+    VkPhysicalDeviceMaintenance3Properties allocations;
     VkPhysicalDeviceVulkan12Properties v12;
     VkPhysicalDeviceVulkan13Properties v13;
     VkPhysicalDeviceCooperativeMatrix2PropertiesNV coopmat2;
@@ -40,19 +42,20 @@ static void chain_if(bool wanted, void **next_of_head, void *item, VkStructureTy
     *next_of_head = item;
 }
 
-static void chain_features(struct features *f, bool v13, bool coopmat, bool coopmat2) {
+static void chain_features(struct features *f, bool v12, bool v13, bool coopmat, bool coopmat2) {
     *f = (struct features){.core.sType = TYPE(FEATURES_2)};
-    chain_if(true, &f->core.pNext, &f->v11, TYPE(VULKAN_1_1_FEATURES));
-    chain_if(true, &f->core.pNext, &f->v12, TYPE(VULKAN_1_2_FEATURES));
+    chain_if(v12, &f->core.pNext, &f->v11, TYPE(VULKAN_1_1_FEATURES));
+    chain_if(v12, &f->core.pNext, &f->v12, TYPE(VULKAN_1_2_FEATURES));
     chain_if(v13, &f->core.pNext, &f->v13, TYPE(VULKAN_1_3_FEATURES));
     chain_if(coopmat, &f->core.pNext, &f->coopmat, TYPE(COOPERATIVE_MATRIX_FEATURES_KHR));
     chain_if(coopmat2, &f->core.pNext, &f->coopmat2, TYPE(COOPERATIVE_MATRIX_2_FEATURES_NV));
 }
 
-static void chain_properties(struct properties *p, bool v13, const struct extensions *has) {
+static void chain_properties(struct properties *p, bool v12, bool v13, const struct extensions *has) {
     *p = (struct properties){.core.sType = TYPE(PROPERTIES_2)};
-    chain_if(true, &p->core.pNext, &p->v11, TYPE(VULKAN_1_1_PROPERTIES));
-    chain_if(true, &p->core.pNext, &p->v12, TYPE(VULKAN_1_2_PROPERTIES));
+    chain_if(true, &p->core.pNext, &p->subgroups, TYPE(SUBGROUP_PROPERTIES));
+    chain_if(true, &p->core.pNext, &p->allocations, TYPE(MAINTENANCE_3_PROPERTIES));
+    chain_if(v12, &p->core.pNext, &p->v12, TYPE(VULKAN_1_2_PROPERTIES));
     chain_if(v13, &p->core.pNext, &p->v13, TYPE(VULKAN_1_3_PROPERTIES));
     chain_if(has->coopmat2, &p->core.pNext, &p->coopmat2, TYPE(COOPERATIVE_MATRIX_2_PROPERTIES_NV));
     chain_if(has->nvidia_cores, &p->core.pNext, &p->nvidia, TYPE(SHADER_SM_BUILTINS_PROPERTIES_NV));
@@ -121,14 +124,15 @@ bool lt_vk_coopmat2_suffices(const VkPhysicalDeviceCooperativeMatrix2FeaturesNV 
 
 static uint32_t usable_features(const struct vulkan *vk, struct hardware *hardware, const struct features *f,
                                 const struct properties *p) {
+    if (!f->v12.bufferDeviceAddress || !f->core.features.shaderInt64 || !f->v11.storageBuffer16BitAccess) return 0;
     const VkSubgroupFeatureFlags exchanges =
         VK_SUBGROUP_FEATURE_VOTE_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
-    const bool shuffle = hardware->fixes_subgroup_size && (p->v11.subgroupSupportedOperations & exchanges) == exchanges;
+    const bool shuffle = hardware->fixes_subgroup_size && (p->subgroups.supportedOperations & exchanges) == exchanges;
     const bool coopmat = f->coopmat.cooperativeMatrix && f->v12.shaderFloat16 && f->v12.vulkanMemoryModel && shuffle &&
                          find_matrix_shape(vk, hardware);
     const bool coopmat2 = coopmat && lt_vk_coopmat2_suffices(&f->coopmat2);
     const bool dot = hardware->fixes_subgroup_size && f->v13.shaderIntegerDotProduct;
-    return (shuffle ? LATHE_FEATURE_SHUFFLE : 0) | (coopmat ? LATHE_FEATURE_COOPMAT : 0) |
+    return LATHE_FEATURE_ADDRESS | (shuffle ? LATHE_FEATURE_SHUFFLE : 0) | (coopmat ? LATHE_FEATURE_COOPMAT : 0) |
            (coopmat2 ? LATHE_FEATURE_COOPMAT2 : 0) | (dot ? LATHE_FEATURE_DOT : 0) |
            (f->v12.shaderFloat16 ? LATHE_FEATURE_F16 : 0);
 }
@@ -161,28 +165,23 @@ lathe_status lt_vk_describe(const struct vulkan *vk, VkPhysicalDevice physical, 
     VkPhysicalDeviceProperties basic;
     vk->GetPhysicalDeviceProperties(physical, &basic);
     describe_basics(vk, &basic, index, hardware);
-    if (basic.apiVersion < VK_API_VERSION_1_2) {
-        hardware->lacks = "Vulkan 1.2";
+    if (basic.apiVersion < VK_API_VERSION_1_1) {
+        hardware->lacks = "Vulkan 1.1";
         return lt_ok();
     }
 
-    const bool v13 = basic.apiVersion >= VK_API_VERSION_1_3;
+    const bool v12 = basic.apiVersion >= VK_API_VERSION_1_2, v13 = basic.apiVersion >= VK_API_VERSION_1_3;
     struct extensions has = {0};
     TRY(find_extensions(vk, physical, &has));
     struct features features;
     struct properties properties;
-    chain_features(&features, v13, has.coopmat, has.coopmat2);
-    chain_properties(&properties, v13, &has);
+    chain_features(&features, v12, v13, has.coopmat, has.coopmat2);
+    chain_properties(&properties, v12, v13, &has);
     vk->GetPhysicalDeviceFeatures2(physical, &features.core);
     vk->GetPhysicalDeviceProperties2(physical, &properties.core);
 
     const VkQueueFlags queue = find_queue(vk, hardware);
-    hardware->lacks = !features.v12.bufferDeviceAddress        ? "bufferDeviceAddress"
-                      : !features.core.features.shaderInt64    ? "shaderInt64"
-                      : !features.v11.storageBuffer16BitAccess ? "storageBuffer16BitAccess"
-                      : !queue                                 ? "a compute queue"
-                                                               : NULL;
-    hardware->largest_allocation = properties.v11.maxMemoryAllocationSize;
+    hardware->largest_allocation = properties.allocations.maxMemoryAllocationSize;
     if (v13 && features.core.features.sparseBinding && queue & VK_QUEUE_SPARSE_BINDING_BIT) {
         const uint64_t longest = properties.v13.maxBufferSize, memory = hardware->info.memory_bytes;
         hardware->largest_sparse_buffer = longest < memory ? longest : memory;
@@ -192,14 +191,20 @@ lathe_status lt_vk_describe(const struct vulkan *vk, VkPhysicalDevice physical, 
     hardware->fixes_subgroup_size = features.v13.subgroupSizeControl && features.v13.computeFullSubgroups &&
                                     properties.v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
     /* A pipeline that fixes its subgroup size may have only so many subgroups. */
-    const uint64_t in_subgroups = (uint64_t)properties.v13.maxComputeWorkgroupSubgroups * properties.v11.subgroupSize;
+    const uint64_t in_subgroups =
+        (uint64_t)properties.v13.maxComputeWorkgroupSubgroups * properties.subgroups.subgroupSize;
     if (hardware->fixes_subgroup_size && in_subgroups < hardware->limits.maxComputeWorkGroupInvocations)
         hardware->limits.maxComputeWorkGroupInvocations = (uint32_t)in_subgroups;
     struct lathe_device_info *info = &hardware->info;
     (void)snprintf(info->driver, sizeof info->driver, "%s %s", properties.v12.driverName, properties.v12.driverInfo);
-    info->subgroup_size = properties.v11.subgroupSize;
+    if (!v12)
+        (void)snprintf(info->driver, sizeof info->driver, "%#x of vendor %#x", basic.driverVersion, basic.vendorID);
+    info->subgroup_size = properties.subgroups.subgroupSize;
     info->cores = core_count(&properties);
     info->features = usable_features(vk, hardware, &features, &properties) & ~without;
+    if (!(info->features & LATHE_FEATURE_ADDRESS) && basic.limits.maxPerStageDescriptorStorageBuffers < OPERANDS)
+        hardware->lacks = "five storage buffers for a shader";
+    if (!queue) hardware->lacks = "a compute queue";
     return lt_ok();
 }
 
@@ -207,8 +212,9 @@ lathe_status lt_vk_create_device(const struct vulkan *vk, const struct hardware 
     const uint32_t used = hardware->info.features;
     const bool coopmat = used & LATHE_FEATURE_COOPMAT, coopmat2 = used & LATHE_FEATURE_COOPMAT2;
     struct features on;
-    chain_features(&on, hardware->fixes_subgroup_size, coopmat, coopmat2);
-    on.core.features.shaderInt64 = on.v11.storageBuffer16BitAccess = on.v12.bufferDeviceAddress = true;
+    const bool address = used & LATHE_FEATURE_ADDRESS;
+    chain_features(&on, address, hardware->fixes_subgroup_size, coopmat, coopmat2);
+    on.core.features.shaderInt64 = on.v11.storageBuffer16BitAccess = on.v12.bufferDeviceAddress = address;
     on.core.features.sparseBinding = hardware->largest_sparse_buffer > 0;
     on.v12.shaderFloat16 = on.v12.vulkanMemoryModel = on.coopmat.cooperativeMatrix = coopmat;
     on.v13.subgroupSizeControl = on.v13.computeFullSubgroups = on.v13.maintenance4 = true;

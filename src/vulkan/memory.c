@@ -1,6 +1,7 @@
 #include "vulkan/memory.h"
 
 #include "base/arith.h"
+#include "vulkan/bindings.h"
 
 #include <stdlib.h>
 
@@ -23,7 +24,8 @@ static int choose_memory_type(const struct gpu *gpu, uint32_t allowed, bool stag
 static lathe_status allocate_piece(const struct gpu *gpu, uint64_t size, int type, struct allocation *allocation) {
     const VkMemoryAllocateFlagsInfo flags = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                              .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
-    const VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, size, type};
+    const VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, gpu->bindings ? NULL : &flags, size,
+                                       type};
     TRY(VK(&gpu->vk, AllocateMemory, gpu->device, &info, NULL, &allocation->pieces[allocation->piece_count]));
     allocation->piece_count++;
     return lt_ok();
@@ -71,7 +73,7 @@ lathe_status lt_vk_allocation_create(struct gpu *gpu, size_t size, bool staging,
     const VkBufferCreateInfo buffer = {
         VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = size, .flags = sparse ? VK_BUFFER_CREATE_SPARSE_BINDING_BIT : 0,
         .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
+                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | (gpu->bindings ? 0 : VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)};
     TRY(VK(vk, CreateBuffer, gpu->device, &buffer, NULL, &allocation->buffer));
 
     VkMemoryRequirements needs;
@@ -79,14 +81,18 @@ lathe_status lt_vk_allocation_create(struct gpu *gpu, size_t size, bool staging,
     const int type = choose_memory_type(gpu, needs.memoryTypeBits, staging);
     TRY(sparse ? back_with_pieces(gpu, &needs, type, allocation) : allocate_piece(gpu, needs.size, type, allocation));
     if (!sparse) TRY(VK(vk, BindBufferMemory, gpu->device, allocation->buffer, allocation->pieces[0], 0));
-    allocation->address = vk->GetBufferDeviceAddress(
-        gpu->device,
-        &(VkBufferDeviceAddressInfo){VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = allocation->buffer});
+    const VkBufferDeviceAddressInfo which = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
+                                             .buffer = allocation->buffer};
+    if (gpu->bindings)
+        TRY(lt_vk_invent_address(gpu, allocation->buffer, size, &allocation->address));
+    else
+        allocation->address = vk->GetBufferDeviceAddress(gpu->device, &which);
     return staging ? VK(vk, MapMemory, gpu->device, allocation->pieces[0], 0, VK_WHOLE_SIZE, 0, &allocation->mapped)
                    : lt_ok();
 }
 
 void lt_vk_allocation_free(const struct gpu *gpu, struct allocation *allocation) {
+    if (gpu->bindings && allocation->address) lt_vk_retire_address(gpu, allocation->address);
     gpu->vk.DestroyBuffer(gpu->device, allocation->buffer, NULL);
     for (uint32_t i = 0; i < allocation->piece_count; i++) gpu->vk.FreeMemory(gpu->device, allocation->pieces[i], NULL);
     *allocation = (struct allocation){0};

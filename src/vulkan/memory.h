@@ -1,4 +1,4 @@
-/* Buffers. Kernels reach them by address, so there are no descriptors and no limit on a binding's range. */
+/* Buffers. Kernels reach them by address, so the range of a binding is no limit, except as bindings.h says. */
 #ifndef LATHE_VULKAN_MEMORY_H
 #define LATHE_VULKAN_MEMORY_H
 

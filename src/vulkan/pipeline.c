@@ -51,6 +51,8 @@ static struct pipeline **bucket_of(struct gpu *gpu, const struct constants *cons
 
 lathe_status lt_vk_pipeline(struct gpu *gpu, const struct shader *shader, const struct constants *constants,
                             VkPipeline *pipeline) {
+    if (!gpu_has(gpu, LATHE_FEATURE_ADDRESS)) shader = shader->bound;
+    if (!shader) return FAIL(LATHE_UNSUPPORTED, "needs the feature address");
     struct pipeline **bucket = bucket_of(gpu, constants);
     pthread_mutex_lock(&gpu->pipelines_lock);
     struct pipeline *entry = *bucket;

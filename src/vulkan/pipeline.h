@@ -7,6 +7,7 @@
 struct shader {
     const uint32_t *words;
     size_t bytes;
+    const struct shader *bound; /* the same without LATHE_FEATURE_ADDRESS, if it needs no other feature */
 };
 
 #include "vulkan/shaders.h" /* made by the build: declares a struct shader lt_shader_NAME for each */

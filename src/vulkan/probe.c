@@ -160,7 +160,8 @@ static lathe_status probe_all(struct lathe_stream *stream, struct lathe_buffer *
     const struct lathe_device_info *info = &gpu->base.info;
     TRY(probe_arithmetic(stream, false, info->software ? 0 : 0.4, &ceilings->vector_flops)); /* brings the clock up */
     if (gpu_has(gpu, LATHE_FEATURE_COOPMAT)) TRY(probe_arithmetic(stream, true, 0.05, &ceilings->matrix_flops));
-    const int64_t room = min64((int64_t)info->memory_bytes / 8, (int64_t)(gpu->hardware.largest_allocation / 2));
+    int64_t room = min64((int64_t)info->memory_bytes / 8, (int64_t)(gpu->hardware.largest_allocation / 2));
+    if (gpu->base.largest_operand) room = min64(room, gpu->base.largest_operand);
     TRY(lt_buffer_allocate(stream->device, min64((info->software ? 1 : 16) * gpu->base.cache_bytes, room) / MIB * MIB,
                            data));
     TRY(probe_reading(stream, data, &ceilings->bytes_per_second));

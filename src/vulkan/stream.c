@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/clock.h"
+#include "vulkan/bindings.h"
 #include "vulkan/launches.h"
 
 #include <stdlib.h>
@@ -105,6 +106,7 @@ void lt_vk_stream_destroy(struct lathe_stream *base) {
     for (struct submit *submit = stream->submits; submit < stream->submits + SUBMITS; submit++) {
         gpu->vk.DestroyFence(gpu->device, submit->done, NULL);
         lt_vk_allocation_free(gpu, &submit->staging);
+        lt_vk_sets_destroy(gpu, submit->sets);
     }
     gpu->vk.DestroyCommandPool(gpu->device, stream->pool, NULL);
     gpu->vk.DestroyQueryPool(gpu->device, stream->stamps, NULL);
@@ -117,6 +119,7 @@ static lathe_status retire(const struct gpu *gpu, struct submit *submit) {
     TRY(VK(&gpu->vk, WaitForFences, gpu->device, 1, &submit->done, true, UINT64_MAX));
     TRY(VK(&gpu->vk, ResetFences, gpu->device, 1, &submit->done));
     submit->in_flight = false;
+    lt_vk_sets_reuse(submit->sets);
     return lt_ok();
 }
 
@@ -182,7 +185,11 @@ lathe_status lt_vk_dispatch(struct lathe_stream *base, VkPipeline pipeline, stru
         if (stream->bound != pipeline) gpu->vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
         stream->bound = pipeline;
         arguments.first_workgroup = (uint32_t)first;
-        gpu->vk.CmdPushConstants(commands, gpu->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof arguments, &arguments);
+        if (gpu->bindings)
+            TRY(lt_vk_bind_arguments(gpu, commands, &arguments, &stream->submits[stream->current].sets));
+        else
+            gpu->vk.CmdPushConstants(commands, gpu->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof arguments,
+                                     &arguments);
         gpu->vk.CmdDispatch(commands, (uint32_t)min64(most, count - first), 1, 1);
         if (++stream->dispatches >= DISPATCHES_PER_SUBMIT && !stream->is_recording) TRY(lt_vk_flush(stream));
     }

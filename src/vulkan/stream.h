@@ -14,6 +14,7 @@ struct submit {
     bool in_flight;
     struct allocation staging;
     size_t staging_bytes;
+    struct descriptor_sets *sets; /* on a device with bindings */
 };
 
 struct gpu_stream {

@@ -17,4 +17,12 @@ struct arguments {
     uint32_t reciprocal[3];
 };
 
+/* Without device addresses, a kernel gets a tag above an offset: see bindings.glsl. It only reads x, and only writes y.
+ */
+#define OFFSET_BITS 30
+#define TAG_W 0
+#define TAG_X_OR_Y 1
+#define TAG_RESIDUAL 2
+#define TAG_EXTRA 3
+
 #endif

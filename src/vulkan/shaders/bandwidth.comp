@@ -8,7 +8,7 @@ void main() {
     if (args.x == 0) {
         for (uint i = first; i < args.count; i += step) {
             uvec4 noise = (4 * i + uvec4(0, 1, 2, 3)) * 0x9e3779b1;
-            Out128(args.y + uint64_t(i) * 16).value = (noise ^ noise >> 15) * 0x85ebca6b;
+            store128(args.y + uint64_t(i) * 16, (noise ^ noise >> 15) * 0x85ebca6b);
         }
         return;
     }
@@ -19,5 +19,5 @@ void main() {
         UNROLLED(j, 4) all_bits ^= cells[j];
     }
     // Never, but only the data can tell, so the loads stay.
-    if (all_bits == uvec4(1, 2, 3, 4) && args.y != 0) Out128(args.y).value = all_bits;
+    if (all_bits == uvec4(1, 2, 3, 4) && args.y != 0) store128(args.y, all_bits);
 }

@@ -43,9 +43,9 @@ void write_fragment(uint cell, uint64_t address) {
         if (PIECE_WORDS(WORDS) == 4) {
             uvec4 four;
             UNROLLED(word, 4) four[word] = words[(4 * piece + word) % WORDS];
-            Out128(address + piece * OWNERS * 16).value = four;
+            store128(address + piece * OWNERS * 16, four);
         } else {
-            Out32(address + piece * OWNERS * 4).value = words[piece];
+            store32(address + piece * OWNERS * 4, words[piece]);
         }
     }
 }
@@ -78,7 +78,7 @@ void write_column(uint stage) {
         Inputs inputs = inputs_at(step * STEP_CELLS, 0);
         uint64_t address = args.y + (fragment + step) * BYTES + OWN_OFFSET(INPUT_WORDS, LANES);
         UNROLLED(i, 2 * INPUT_WORDS) if (float(numbers[i]) == float(tile % SIDE))
-            Out16(address + (i / PIECE * PIECE * LANES + i % PIECE) * 2).value = uint16_t(INPUT_WORD(inputs, i / 2) >> i % 2 * 16);
+            store16(address + (i / PIECE * PIECE * LANES + i % PIECE) * 2, INPUT_WORD(inputs, i / 2) >> i % 2 * 16);
     }
 }
 
@@ -95,8 +95,8 @@ void write_rows(uint stage) {
         uint pixel = item_index(i), local_cell = take(pixel, STAGE_CELLS);
         uint row = tile * TILE_W + pixel, cell = stage * STAGE_CELLS + local_cell;
         if (item_exists(i) && row < fragment_count() * SIDE && cell < ROW_CELLS)
-            Out128(first_fragment() + ((uint64_t(group * SIDE) * fragment_count() + row) * ROW_CELLS + cell) * 16).value =
-                cells[pixel * CELL_PITCH + local_cell];
+            store128(first_fragment() + ((uint64_t(group * SIDE) * fragment_count() + row) * ROW_CELLS + cell) * 16,
+                     cells[pixel * CELL_PITCH + local_cell]);
     }
 }
 
@@ -107,7 +107,7 @@ void write_scales() {
         uint64_t index = uint64_t(group) * padded_count + position;
         if (AS_WEIGHTS) {
             uint bias = BIAS && position < args.count ? load32(args.extra + uint64_t(args.first + position) * 4) : 0;
-            Out64(args.y + index * 8).value = uvec2(floatBitsToUint(unscale_of(pixel)), bias);
+            store64(args.y + index * 8, uvec2(floatBitsToUint(unscale_of(pixel)), bias));
         } else {
             store_f32(args.extra + index * 4, unscale_of(pixel));
         }

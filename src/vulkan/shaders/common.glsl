@@ -1,9 +1,13 @@
 // What every kernel starts with: its constants and arguments, and memory by address.
-#extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
-#extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int32 : require
+#ifdef BOUND
+#define uint64_t uint
+#else
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+#endif
 #if defined(MATRIX) || defined(SUBGROUPS)
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #extension GL_KHR_shader_subgroup_shuffle : require
@@ -52,29 +56,11 @@ uint take(inout uint index, uint radix) {
     return digit;
 }
 
-#define REFERENCE(Name, type, size, access) \
-    layout(buffer_reference, buffer_reference_align = size) restrict access buffer Name { type value; };
-REFERENCE(In16, uint16_t, 2, readonly)
-REFERENCE(In32, uint, 4, readonly)
-REFERENCE(In64, uvec2, 8, readonly)
-REFERENCE(In128, uvec4, 16, readonly)
-REFERENCE(Out16, uint16_t, 2, writeonly)
-REFERENCE(Out32, uint, 4, writeonly)
-REFERENCE(Out64, uvec2, 8, writeonly)
-REFERENCE(Out128, uvec4, 16, writeonly)
+#ifdef BOUND
+#include "bindings.glsl"
+#else
+#include "addresses.glsl"
+#endif
 
-#define ARRAY(Name, type, size) \
-    layout(buffer_reference, buffer_reference_align = size) restrict readonly buffer Name { type at[]; };
-
-// An address that all threads share and an index of each one's own go into a load as they are, with no arithmetic and no
-// registers for the sum. The index must stay under 2^31 bytes.
-ARRAY(Array16, uint16_t, 2)
-ARRAY(Array32, uint, 4)
-ARRAY(Array128, uvec4, 16)
-
-uint load16(uint64_t address) { return uint(In16(address).value); }
-uint load32(uint64_t address) { return In32(address).value; }
-uvec2 load64(uint64_t address) { return In64(address).value; }
-uvec4 load128(uint64_t address) { return In128(address).value; }
 float load_f32(uint64_t address) { return uintBitsToFloat(load32(address)); }
-void store_f32(uint64_t address, float value) { Out32(address).value = floatBitsToUint(value); }
+void store_f32(uint64_t address, float value) { store32(address, floatBitsToUint(value)); }

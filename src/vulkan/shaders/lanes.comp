@@ -12,6 +12,6 @@ void main() {
     coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_K, FRAGMENT_N, gl_MatrixUseB> inputs;
     coopMatLoad(weights, indices, 0, FRAGMENT_K, gl_CooperativeMatrixLayoutRowMajor);
     uint count = weights.length();
-    Out64(args.y).value = uvec2(count, inputs.length());
-    if (count <= 64) UNROLLED(i, count) Out32(args.y + 8 + (gl_SubgroupInvocationID * count + i) * 4).value = uint(weights[i]);
+    store64(args.y, uvec2(count, inputs.length()));
+    if (count <= 64) UNROLLED(i, count) store32(args.y + 8 + (gl_SubgroupInvocationID * count + i) * 4, uint(weights[i]));
 }

@@ -7,7 +7,7 @@ const uint X_BYTES = X_TYPE == F32 ? 4 : 2, Y_BYTES = Y_TYPE == F32 ? 4 : 2;
 uint load_bits(uint type, uint64_t address) { return type == F32 ? load32(address) : load16(address); }
 
 uint load_element(uint type, uint64_t array, uint index) {
-    return type == F32 ? Array32(array).at[index] : uint(Array16(array).at[index]);
+    return type == F32 ? element32(array, index) : element16(array, index);
 }
 
 float number_of(uint type, uint bits) {
@@ -31,9 +31,9 @@ uint y_bits(float value) { return Y_TYPE == F32 ? floatBitsToUint(value) : Y_TYP
 
 void store_y_bits(uint64_t address, uint bits) {
     if (Y_TYPE == F32)
-        Out32(address).value = bits;
+        store32(address, bits);
     else
-        Out16(address).value = uint16_t(bits);
+        store16(address, bits);
 }
 
 // `count` neighbours. If they are four, and aligned as one, they may go `at_once`.
@@ -47,8 +47,8 @@ vec4 load_numbers(uint type, uint64_t address, uint count, bool at_once) {
 
 void store_y_run(uint64_t address, uvec4 bits, uint count, bool at_once) {
     if (!at_once) UNROLLED(j, count) store_y_bits(address + j * Y_BYTES, bits[j]);
-    else if (Y_TYPE == F32) Out128(address).value = bits;
-    else Out64(address).value = bits.xz | bits.yw << 16;
+    else if (Y_TYPE == F32) store128(address, bits);
+    else store64(address, bits.xz | bits.yw << 16);
 }
 
 // By the bits, since a compiler may assume that there are no NaNs, and turn a comparison into max().

@@ -76,7 +76,7 @@ bool find_term(Spot spot, ivec4 term, out uint64_t address) {
 
 void fetch_cell(uint i, uint64_t address, uint element, uint channel, bool wide) {
     if (wide) UNROLLED(piece, CELL * X_BYTES / 16) {
-        uvec4 loaded = Array128(address + 16 * piece).at[element / (16 / X_BYTES)];
+        uvec4 loaded = element128(address + 16 * piece, element / (16 / X_BYTES));
         UNROLLED(word, 4) fetched[i][(4 * piece + word) % CELL] = loaded[word];
     }
     else UNROLLED(j, CELL) {
