@@ -10,6 +10,7 @@ NUMBER(5, WEIGHT_WORDS) /* of a fragment, for each lane */
 NUMBER(6, INPUT_WORDS)
 FLAG(7, CROSSED_WORDS) /* see struct lane_order */
 FLAG(8, SHUFFLE)       /* subgroups may exchange values */
+FLAG(255, SOFTWARE)    /* a CPU stands in for the GPU */
 
 /* The problem, as struct form has it. */
 NUMBER(9, CHANNELS)

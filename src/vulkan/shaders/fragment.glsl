@@ -43,7 +43,11 @@ Weights weights_at(uint cell, uint pitch) {
     return weights;
 }
 
-Sum multiply_add(Weights weights, Inputs inputs, Sum sum) { return coopMatMulAdd(weights, inputs, sum); }
+Sum multiply_add(Weights weights, Inputs inputs, Sum sum) {
+    // Never, but it ends a basic block. The time that LLVM takes to compile one goes with the square of its length.
+    if (SOFTWARE) [[dont_flatten]] if (args.batch == 0) return sum;
+    return coopMatMulAdd(weights, inputs, sum);
+}
 
 void store_sum(Sum sum, uint cell, uint pitch, bool by_position) {
     if (by_position)

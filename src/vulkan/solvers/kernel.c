@@ -16,6 +16,7 @@ struct constants lt_vk_constants(const struct task *task) {
 #define FOR_AXES(NAME, field)                                                                                          \
     .NAME##_D = form->axis[DEPTH].field, .NAME##_H = form->axis[HEIGHT].field, .NAME##_W = form->axis[WIDTH].field
     return (struct constants){
+        .SOFTWARE = task->device->info.software,
         .CHANNELS = form->channels,
         .FILTERS = form->filters,
         .GROUPS = form->groups,
