@@ -120,6 +120,13 @@ static bool wrong_at(const struct judge *judge, int64_t index, const char *what,
     return false;
 }
 
+static bool all_finite(enum lathe_type type, const void *data, int64_t first, int64_t count) {
+    uint32_t carries = 0; /* only the largest exponent carries into the sign, and this vectorises */
+    for (int64_t i = first; i < first + count; i++)
+        carries |= (f32_bits(number_load(type, data, i)) & 0x7fffffffU) + 0x00800000U;
+    return !(carries >> 31);
+}
+
 /* No pattern overflows y, so anything that is not finite is a fault. */
 static bool all_written(const struct judge *judge, const void *y, struct lathe_trial *trial) {
     enum { PIECE = 16 << 10 };
@@ -128,7 +135,7 @@ static bool all_written(const struct judge *judge, const void *y, struct lathe_t
     int64_t first = count;
 #pragma omp parallel for reduction(min : first) if (worth_threads(count))
     for (int64_t from = 0; from < count; from += PIECE)
-        if (!isfinite(largest_in(type, y, from, min64(PIECE, count - from)))) first = min64(first, from);
+        if (!all_finite(type, y, from, min64(PIECE, count - from))) first = min64(first, from);
     if (first == count) return true;
     while (isfinite(number_load(type, y, first))) first++;
     return wrong_at(judge, first, isnan(number_load(type, y, first)) ? "is NaN or was not written" : "is infinite",
