@@ -50,6 +50,9 @@ add_device_test(solvers lavapipe-8 ARGS ${suite} 1 4 ENV ${lavapipe_8})
 set_tests_properties(solvers.lavapipe-8 PROPERTIES COST 1000) # the longest test starts first, or it ends alone
 if(NOT LATHE_SANITIZE) # the rest tries shaders, which no sanitizer sees
   set_property(TEST library APPEND PROPERTY ENVIRONMENT ${lavapipe_8} CMAKE_PREFIX_PATH=${vulkan_libraries}/..)
+  # The fast precision is offered to every solver, so it alone will do.
+  add_python_test(onnx.lavapipe onnx -k "not exact")
+  set_property(TEST onnx.lavapipe APPEND PROPERTY ENVIRONMENT ${lavapipe_8})
   add_device_test(limits lavapipe ENV ${lavapipe_8})
   add_device_test(range lavapipe ENV ${lavapipe_8})
   add_device_test(solvers lavapipe-4 ARGS ${suite} 1 4 ENV ${lavapipe_4})

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -85,3 +86,18 @@ def test_a_project_of_cpp_alone_links_the_static_library(prefix, tmp_path):
 
 def test_the_command_and_its_suites_are_installed(prefix):
     assert "depthwise" in output_of(prefix / "bin/lathe", "list", prefix / "share/lathe/suites/demo.txt")
+
+
+def test_a_changed_source_makes_a_new_revision_for_wisdom(tmp_path):
+    def revision():
+        script, header = ROOT / "cmake/revisions.cmake", tmp_path / "revisions.h"
+        output_of("cmake", f"-DOUTPUT={header}", f"-DSOURCES={tmp_path}/src", "-DBACKENDS=vulkan", "-P", script)
+        return header.read_text()
+
+    shutil.copytree(ROOT / "src", tmp_path / "src")
+    revisions = [revision()]
+    for folder in ("vulkan/shaders", "vulkan/solvers", "pack", "plan", "reference"):
+        with min((tmp_path / "src" / folder).iterdir()).open("a") as source:
+            source.write("\n")
+        revisions.append(revision())
+    assert len(set(revisions)) == len(revisions)

@@ -1,4 +1,5 @@
 /* A driver that runs out of memory, loses the device or will not compile. */
+#include "base/arith.h"
 #include "base/file.h"
 #include "mock_driver.h"
 #include "support.h"
@@ -43,6 +44,24 @@ TEST(the_device_is_lost_at_each_stage) {
         assert_true(survives((struct mock){.lost_from = call}, LATHE_DEVICE_LOST));
 }
 
+TEST(or_while_plans_are_made_side_by_side) {
+    const struct lathe_problem first = parsed("conv c=2 k=2 in=30 kernel=3"), second = parsed("matmul m=3 n=1 k=8");
+    struct lathe_plan_request requests[] = {{&first}, {&second}, {&first}};
+    mock = (struct mock){0};
+    set_up_device(NULL);
+    mock.lost_from = mock.queue_calls + 1;
+    assert_fails(lathe_plan_create_many(tested.device, requests, COUNT_OF(requests)), LATHE_DEVICE_LOST, "lost");
+    for (size_t i = 0; i < COUNT_OF(requests); i++) assert_int_equal(requests[i].status.code, LATHE_DEVICE_LOST);
+    mock.lost_from = 0; /* one loss condemns nothing, and the next try is alone */
+    assert_ok(lathe_plan_create_many(tested.device, requests, COUNT_OF(requests)));
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        assert_string_equal(lathe_plan_describe(requests[i].plan)->passed_over, "");
+        lathe_plan_destroy(requests[i].plan);
+    }
+    tear_down_device(NULL);
+    assert_int_equal(mock.objects, 0);
+}
+
 TEST(a_pipeline_that_does_not_build_is_replaced) {
     mock = (struct mock){0};
     set_up_device(NULL);
@@ -78,12 +97,28 @@ TEST(compiled_kernels_reach_the_next_process_unless_they_are_damaged) {
     folder_remove(&folder);
 }
 
+static void update_driver(VkPhysicalDeviceProperties *properties) { properties->driverVersion++; }
+
+TEST(a_new_driver_verifies_again) {
+    const struct folder folder = folder_create();
+    long submits[3];
+    for (int process = 0; process < 3; process++) {
+        mock = (struct mock){process == 2 ? update_driver : NULL};
+        assert_ok(tour_from_scratch(NULL, folder.path));
+        submits[process] = mock.submits;
+    }
+    assert_true(10 * submits[1] < submits[0] && 10 * submits[1] < submits[2]);
+    folder_remove(&folder);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_allocation_fails_in_turn),
         cmocka_unit_test(the_device_is_lost_at_each_stage),
+        cmocka_unit_test(or_while_plans_are_made_side_by_side),
         cmocka_unit_test(a_pipeline_that_does_not_build_is_replaced),
         cmocka_unit_test(compiled_kernels_reach_the_next_process_unless_they_are_damaged),
+        cmocka_unit_test(a_new_driver_verifies_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -196,9 +196,9 @@ lathe_status lt_vk_describe(const struct vulkan *vk, VkPhysicalDevice physical, 
     if (hardware->fixes_subgroup_size && in_subgroups < hardware->limits.maxComputeWorkGroupInvocations)
         hardware->limits.maxComputeWorkGroupInvocations = (uint32_t)in_subgroups;
     struct lathe_device_info *info = &hardware->info;
-    (void)snprintf(info->driver, sizeof info->driver, "%s %s", properties.v12.driverName, properties.v12.driverInfo);
-    if (!v12)
-        (void)snprintf(info->driver, sizeof info->driver, "%#x of vendor %#x", basic.driverVersion, basic.vendorID);
+    /* Wisdom is keyed by this. Vulkan 1.1 has no names for drivers, and some later ones leave out their version. */
+    (void)snprintf(info->driver, sizeof info->driver, "%.40s %.64s (%#x)", v12 ? properties.v12.driverName : "Vulkan",
+                   v12 ? properties.v12.driverInfo : "1.1", basic.driverVersion);
     info->subgroup_size = properties.subgroups.subgroupSize;
     info->cores = core_count(&properties);
     info->features = usable_features(vk, hardware, &features, &properties) & ~without;
