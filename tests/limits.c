@@ -1,5 +1,6 @@
 /* Vulkan on a lesser device than the one at hand. */
 #include "base/arith.h"
+#include "device/wisdom.h"
 #include "mock_driver.h"
 #include "plan/solver.h"
 #include "support.h"
@@ -109,6 +110,21 @@ TEST(a_buffer_past_the_limit_is_refused) {
     assert_fails(lathe_buffer_create(tested.device, (size_t)100 * MIB, &buffer), LATHE_OUT_OF_MEMORY, "allows at most");
 }
 
+TEST(so_is_what_a_kernel_cannot_count_however_large_the_memory) {
+    static const char *const cases[][2] = {{"conv c=1 k=1 in=50000x50000 kernel=1", "2^31"},
+                                           {"matmul m=1 n=1 k=1100000000", "2^30"},
+                                           {"matmul m=1100000000 n=1 k=1", "2^30"}};
+    open_as((struct mock){0});
+    tested.device->info.memory_bytes = UINT64_C(1) << 40;
+    const long allocations = mock.fallible_calls;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct lathe_problem problem = parsed(cases[i][0]);
+        struct lathe_plan *plan;
+        assert_fails(lathe_plan_create(tested.device, &problem, NULL, &plan), LATHE_UNSUPPORTED, cases[i][1]);
+    }
+    assert_int_equal(mock.fallible_calls, allocations);
+}
+
 /* Which is how a plan shows that it was not verified at full size. */
 TEST(a_plan_needs_no_memory_for_its_own_tensors) {
     open_as((struct mock){.largest_allocation = 4 * MIB});
@@ -168,6 +184,29 @@ TEST(ever_new_lengths_share_a_few_pipelines) {
     assert_in_range(verified, 1, LENGTHS / 15);
 }
 
+static const char *solver_of_product(int m, int k) {
+    char text[64];
+    (void)snprintf(text, sizeof text, "matmul m=%d n=1 k=%d batch=2 packed=0 w=f16", m, k);
+    return lathe_plan_describe(test_plan(text, NULL))->solver;
+}
+
+/* The two products of attention, as its cache grows by a token at a time. */
+TEST(so_do_the_ever_new_shapes_of_an_unpacked_w) {
+    enum { FIRST = 70, TOKENS = 600, HEAD = 32 };
+    open_as((struct mock){0});
+    const char *own = solver_of_product(FIRST, HEAD);
+    for (int length = FIRST; length < FIRST + TOKENS; length++) {
+        solver_of_product(length, HEAD);
+        solver_of_product(HEAD, length);
+    }
+    assert_in_range(mock.pipelines, 1, 24);
+    assert_string_equal(solver_of_product(5000, HEAD), "matmul_any_shape");
+    assert_string_not_equal(own, "matmul_any_shape");
+    lt_memos_clear(tested.device);
+    assert_string_equal(solver_of_product(FIRST, HEAD), own);
+    assert_string_not_equal(solver_of_product(512, 256), "matmul_any_shape");
+}
+
 TEST(many_plans_compile_side_by_side_and_none_twice) {
     const struct lathe_problem first = parsed("conv c=1 k=2 in=300 kernel=3"), second = parsed("matmul m=3 n=1 k=8");
     const struct lathe_plan_options unknown = {.solver = "none", .candidates = 1, .runs = 1};
@@ -197,9 +236,11 @@ int main(void) {
         cmocka_unit_test(an_older_device_is_refused_by_name),
         THEN_CLOSE(a_tensor_may_span_several_allocations),
         THEN_CLOSE(a_buffer_past_the_limit_is_refused),
+        THEN_CLOSE(so_is_what_a_kernel_cannot_count_however_large_the_memory),
         THEN_CLOSE(a_plan_needs_no_memory_for_its_own_tensors),
         THEN_CLOSE(long_work_is_cut_into_short_submits),
         THEN_CLOSE(ever_new_lengths_share_a_few_pipelines),
+        THEN_CLOSE(so_do_the_ever_new_shapes_of_an_unpacked_w),
         THEN_CLOSE(many_plans_compile_side_by_side_and_none_twice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
 /* What a device remembers and what a folder keeps, seen through solvers that count their runs. */
+#include "device/wisdom.h"
 #include "base/arith.h"
 #include "base/file.h"
 #include "faulty_solvers.h"
@@ -109,6 +110,26 @@ TEST(a_warm_plan_searches_no_solver_and_writes_nothing) {
 TEST(a_tiny_input_does_not_vouch_for_a_long_one) {
     assert_true(needs_verifying(OF_LENGTH(2)));
     assert_true(needs_verifying(LAYER));
+}
+
+static void count_record(void *count, const char *rest, const char *value) {
+    (void)rest, (void)value;
+    ++*(int *)count;
+}
+
+TEST(ever_new_shapes_of_an_unpacked_w_are_not_each_verified_and_stored) {
+    enum { FIRST = 70, TOKENS = 300 };
+    tear_down_device(NULL);
+    set_up_device(NULL); /* with the real solvers, whose configurations follow m and k */
+    for (int length = FIRST; length < FIRST + TOKENS; length++) {
+        char text[64];
+        (void)snprintf(text, sizeof text, "matmul m=%d n=%d k=%d packed=0", length % 2 ? length : 8, length / 4,
+                       length % 2 ? 8 : length + 1);
+        test_plan(text, NULL);
+    }
+    int records = 0;
+    lt_wisdom_scan(tested.device, "", count_record, &records);
+    assert_in_range(records, 1, TOKENS / 4);
 }
 
 TEST(the_caller_learns_why_a_kernel_was_replaced_and_so_does_the_next_process) {
@@ -270,6 +291,7 @@ int main(void) {
         IN_A_NEW_FOLDER(a_kernel_is_verified_once_on_a_short_input_even_with_no_folder),
         IN_A_NEW_FOLDER(a_warm_plan_searches_no_solver_and_writes_nothing),
         IN_A_NEW_FOLDER(a_tiny_input_does_not_vouch_for_a_long_one),
+        IN_A_NEW_FOLDER(ever_new_shapes_of_an_unpacked_w_are_not_each_verified_and_stored),
         IN_A_NEW_FOLDER(the_caller_learns_why_a_kernel_was_replaced_and_so_does_the_next_process),
         IN_A_NEW_FOLDER(with_no_right_kernel_there_is_no_plan),
         IN_A_NEW_FOLDER(a_kernel_that_loses_the_device_twice_is_given_up),

@@ -86,7 +86,9 @@ static lathe_status go_down_ranking(const struct subject *subject, struct lathe_
         if (known && candidate_is_ok(known) && known->offer.seconds <= WORTH_REUSING * best) next = known;
         TRY(take_if_right(subject, next, plan));
         if (!*plan) continue;
-        lt_lore_advise(subject, false, next, best, true);
+        /* A line for each of ever new shapes would fill the file, and few of them come again. */
+        if (!subject->any_shape || lt_lore_advice(subject, false, false).ratio > ESTIMATED_REACH)
+            lt_lore_advise(subject, false, next, best, true);
         return lt_ok();
     }
     return lt_survey_failure(survey);
@@ -107,6 +109,23 @@ static lathe_status estimate(const struct subject *subject, struct lathe_plan **
     return status;
 }
 
+static bool may_change_shape(const struct subject *subject) {
+    return subject->task->problem.op == LATHE_MATMUL && !subject->task->problem.packed && !subject->options->solver &&
+           !subject->options->config;
+}
+
+/* Leaves a shape with no plan unless it is one of a crowd, which would each be compiled for and verified. */
+static lathe_status estimate_as_one_of_many(const struct subject *subject, struct lathe_plan **plan) {
+    struct subject loose = lt_subject_of_any_shape(subject);
+    if (lt_lore_admit_shape(&loose)) return lt_ok();
+    struct lathe_plan_options options = *subject->options;
+    for (const struct solver *const *solver = subject->task->device->solvers; *solver; solver++)
+        if ((*solver)->any_shape) options.solver = (*solver)->name;
+    loose.options = &options;
+    const lathe_status status = estimate(&loose, plan);
+    return status.code == LATHE_UNSUPPORTED || status.code == LATHE_WRONG_RESULT ? lt_ok() : status;
+}
+
 static lathe_status choose(const struct subject *subject, struct lathe_plan **plan) {
     if (subject->options->effort == LATHE_MEASURE) {
         const struct advice known = lt_lore_advice(subject, true, false);
@@ -114,6 +133,7 @@ static lathe_status choose(const struct subject *subject, struct lathe_plan **pl
     }
     TRY(follow_tuning(subject, false, plan));
     if (!*plan && subject->limited) TRY(follow_tuning(subject, true, plan));
+    if (!*plan && may_change_shape(subject)) TRY(estimate_as_one_of_many(subject, plan));
     return *plan ? lt_ok() : estimate(subject, plan);
 }
 
@@ -139,6 +159,10 @@ lathe_status lt_choose(const struct subject *subject, struct lathe_plan **plan) 
     const lathe_status status = recall_or_choose(subject, plan);
     if (!*plan) return status;
     lt_lore_passed_over(subject, (*plan)->passed_over, sizeof(*plan)->passed_over);
+    if (!*(*plan)->passed_over && may_change_shape(subject)) {
+        const struct subject loose = lt_subject_of_any_shape(subject);
+        lt_lore_passed_over(&loose, (*plan)->passed_over, sizeof(*plan)->passed_over);
+    }
     (*plan)->info.passed_over = (*plan)->passed_over;
     return lt_ok();
 }

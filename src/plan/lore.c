@@ -34,21 +34,38 @@ static void name_limits(struct subject *subject) {
     subject->limited = strcmp(subject->limits, NO_LIMITS) != 0;
 }
 
-lathe_status lt_subject(const struct task *task, const struct lathe_plan_options *options, struct subject *subject) {
-    const struct lathe_problem *problem = &task->problem;
-    *subject = (struct subject){task, options};
+static lathe_status name_kind(struct subject *subject) {
+    const struct lathe_problem *problem = &subject->task->problem;
     char text[LATHE_PROBLEM_TEXT_SIZE], *rest;
     TRY(lathe_problem_print(problem, text));
     for (const char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
         if (!strncmp(word, "in=", 3))
             APPEND(subject->kind, " in=%.*s", 2 * problem->rank - 1, "*x*x*");
+        else if (subject->any_shape && (!strncmp(word, "m=", 2) || !strncmp(word, "k=", 2)))
+            APPEND(subject->kind, " %.2s*", word);
         else if (strncmp(word, "n=", 2) != 0)
             APPEND(subject->kind, "%s%s", word == text ? "" : " ", word);
     }
+    return lt_ok();
+}
+
+lathe_status lt_subject(const struct task *task, const struct lathe_plan_options *options, struct subject *subject) {
+    const struct lathe_problem *problem = &task->problem;
+    *subject = (struct subject){task, options};
+    TRY(name_kind(subject));
     APPEND(subject->size, "%" PRId64, problem->op == LATHE_MATMUL ? problem->n : problem->batch);
     for (int a = 0; a < problem->rank; a++) APPEND(subject->size, "x%" PRId64, problem->in[a]);
     name_limits(subject);
     return lt_ok();
+}
+
+struct subject lt_subject_of_any_shape(const struct subject *subject) {
+    struct subject loose = *subject;
+    loose.any_shape = true;
+    *loose.kind = '\0';
+    (void)name_kind(&loose); /* it has been printed once */
+    APPEND(loose.size, "x%" PRId64 "x%" PRId64, subject->task->problem.m, subject->task->problem.k);
+    return loose;
 }
 
 /* ---- Verdicts ---- */
@@ -61,10 +78,18 @@ static struct wisdom_key key_of(const char *topic, const struct subject *subject
 }
 
 static struct wisdom_key passes_key(const struct subject *subject, const struct candidate *candidate) {
-    char pattern[LATHE_CONFIG_TEXT_SIZE];
-    lt_config_pattern(subject->task->device, candidate->solver, candidate->trial.plan.config, pattern);
+    const struct solver *solver = candidate->solver;
+    const struct lathe_problem *problem = &subject->task->problem;
+    struct offer offer = candidate->offer;
+    for (int k = 0; subject->any_shape && k < MAX_KNOBS && solver->knobs[k]; k++) /* all of an axis is one choice */
+        if ((!strcmp(solver->knobs[k], "filters") && offer.knob[k] >= problem->m) ||
+            (!strcmp(solver->knobs[k], "channels") && offer.knob[k] >= problem->k))
+            offer.knob[k] = 0;
+    char config[LATHE_CONFIG_TEXT_SIZE], pattern[LATHE_CONFIG_TEXT_SIZE];
+    lt_config_text(solver, &offer, config);
+    lt_config_pattern(subject->task->device, solver, config, pattern);
     struct wisdom_key key = key_of("right", subject, NULL);
-    APPEND(key.text, "%s %s\t", candidate->solver->name, pattern);
+    APPEND(key.text, "%s %s\t", solver->name, pattern);
     return key;
 }
 
@@ -79,16 +104,23 @@ bool lt_lore_has_passed(const struct subject *subject, const struct candidate *c
     return found;
 }
 
+static int grade_of(int64_t length) {
+    int grade = 1;
+    while (grade < 256 && (int64_t)4 * grade <= length) grade *= 4;
+    return grade;
+}
+
 /* An input of a few positions leaves most of a kernel untried, so it vouches only for inputs like it. A mat-vec has
  * code for each n. */
 static struct wisdom_key right_key(const struct subject *subject, const struct candidate *candidate) {
     const struct task *task = subject->task;
-    int64_t grade = 1;
-    while (grade < 256 && 4 * grade <= task->form.positions) grade *= 4;
-    if (task->family == FAMILY_MATVEC) grade = task->problem.n;
+    const struct lathe_problem *problem = &task->problem;
+    const int64_t grade = task->family == FAMILY_MATVEC ? problem->n : grade_of(task->form.positions);
     struct wisdom_key key = passes_key(subject, candidate);
     APPEND(key.text, "from=%" PRId64 " batched=%d kernels=%" PRIx64, grade, task->form.batch > 1,
            candidate->plan->launches.fingerprint);
+    if (subject->any_shape) /* rows that stay aligned take other paths */
+        APPEND(key.text, " m=%d k=%d unit=%d", grade_of(problem->m), grade_of(problem->k), (int)gcd64(problem->k, 8));
     return key;
 }
 
@@ -172,12 +204,14 @@ static struct wisdom_key choices_key(const struct subject *subject, bool tuned, 
     return key;
 }
 
+static double ratio_of(double a, double b) { return fmax(a / b, b / a); }
+
 static struct advice compare_sizes(const char *size, const char *other) {
     struct advice advice = {.ratio = 1, .growth = 1};
     for (char *end, *other_end;; size = end + 1, other = other_end + 1) {
         const double a = (double)strtoll(size, &end, 10), b = (double)strtoll(other, &other_end, 10);
         if (a < 1 || b < 1 || *end != *other_end) return (struct advice){.ratio = INFINITY};
-        advice.ratio *= fmax(a / b, b / a);
+        advice.ratio *= ratio_of(a, b);
         advice.growth *= a / b;
         if (!*end) return advice;
     }
@@ -217,4 +251,48 @@ void lt_lore_advise(const struct subject *subject, bool tuned, const struct cand
            choice->trial.plan.config);
     lt_wisdom_put(subject->task->device, key.text, value);
     if (tuned) lt_memos_clear(subject->task->device);
+}
+
+/* ---- Shapes ---- */
+
+/* The weights of real models are further apart than this, even those of many models together, and of rounder sizes. */
+enum { CROWD = 6, ROUND = 16 };
+static const double CROWD_REACH = 1.5;
+
+/* Of the shapes that are near one. */
+struct census {
+    int64_t m, k;
+    int near, with_other_m, with_other_k;
+    bool known, on_changing_axis;
+};
+
+static void count_shape(void *context, const char *shape, const char *value) {
+    (void)value;
+    struct census *census = context;
+    char *rest;
+    const int64_t m = strtoll(shape, &rest, 10), k = *rest ? strtoll(rest + 1, NULL, 10) : 0;
+    census->known |= m == census->m && k == census->k;
+    census->on_changing_axis |= (!m && k == census->k) || (!k && m == census->m);
+    if (m < 1 || k < 1 || ratio_of((double)m, (double)census->m) * ratio_of((double)k, (double)census->k) > CROWD_REACH)
+        return;
+    census->near++;
+    census->with_other_m += k == census->k;
+    census->with_other_k += m == census->m;
+}
+
+static void note_shape(const struct subject *subject, int64_t m, int64_t k) {
+    struct wisdom_key key = key_of("shape", subject, NULL);
+    APPEND(key.text, "%" PRId64 "x%" PRId64, m, k);
+    lt_wisdom_put(subject->task->device, key.text, m && k ? "fixed" : "changing");
+}
+
+bool lt_lore_admit_shape(const struct subject *subject) {
+    const int64_t m = subject->task->problem.m, k = subject->task->problem.k;
+    struct census census = {m, k};
+    lt_wisdom_scan(subject->task->device, key_of("shape", subject, NULL).text, count_shape, &census);
+    if (census.known || census.on_changing_axis) return census.known;
+    if (census.with_other_m >= CROWD && m % ROUND) note_shape(subject, 0, k);
+    if (census.with_other_k >= CROWD && k % ROUND) note_shape(subject, m, 0);
+    if (census.near < CROWD) note_shape(subject, m, k);
+    return census.near < CROWD;
 }

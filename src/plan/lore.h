@@ -5,6 +5,7 @@
  *     crashes    KIND  CANDIDATE            how many processes have died in its trial
  *     tuned      KIND  LIMITS  SIZE         nanoseconds, whether tuning finished, and the candidate
  *     estimated  KIND  LIMITS  SIZE         the same, of the cost model's choice, with its best estimate
+ *     shape      KIND  MxK                  an unpacked w that is a kind of its own; 0 is an axis that keeps changing
  */
 #ifndef LATHE_PLAN_LORE_H
 #define LATHE_PLAN_LORE_H
@@ -20,10 +21,18 @@ struct subject {
     char size[64];    /* the batch and the input's axes, or a matmul's n */
     char limits[320]; /* the options that leave out candidates; "any" if none does */
     bool limited;
+    bool any_shape;  /* m and k are part of the size, and not of the kind */
     bool in_company; /* other plans are being made beside it: see lt_prove */
 };
 
 lathe_status lt_subject(const struct task *task, const struct lathe_plan_options *options, struct subject *subject);
+
+/* For a matmul with packed=0, whose w may be an input that changes in length, as in attention. */
+struct subject lt_subject_of_any_shape(const struct subject *subject);
+
+/* Whether such a subject's m and k get kernels and verdicts of their own. Only the first few of about one size do,
+ * and none once they have shown which of the two keeps changing. */
+bool lt_lore_admit_shape(const struct subject *subject);
 
 /* ---- Verdicts ---- */
 

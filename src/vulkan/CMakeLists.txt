@@ -43,7 +43,7 @@ macro(add_shader name source)
   string(APPEND definitions "const struct shader lt_shader_${name} = {${name}, sizeof ${name}, ${bound}};\n")
 endmacro()
 
-foreach(source bandwidth col2im direct map matvec normalise reduce)
+foreach(source any_shape bandwidth col2im direct map matvec normalise reduce)
   add_shader(${source} ${source})
 endforeach()
 foreach(source arithmetic columns product tile)

@@ -8,19 +8,28 @@
 #include "plan/planner.h"
 
 #define KIND "conv c=2 k=2 in=* kernel=3"
+#define KIND_OF_PRODUCT "matmul m=* k=* packed=0"
 
 static void remember(void *device, const char *key, const char *value) { lt_wisdom_put(device, key, value); }
+
+static void remember_one(struct lathe_device *device, const char *key, const char *value) {
+    char line[RECORD_LINE_SIZE];
+    lt_records_parse(0, line, lt_record_line(0, key, value, line), remember, device);
+}
 
 static void remember_sealed(struct lathe_device *device, char *text, const struct candidate *candidate) {
     for (char *given; (given = strsep(&text, "\n"));) {
         const char *size = strsep(&given, "\t"), *value = given ? given : size;
         static const char *const topics[] = {"tuned", "rejected", "crashes"};
         for (size_t i = 0; i < COUNT_OF(topics); i++) {
-            char key[RECORD_KEY_SIZE], line[RECORD_LINE_SIZE];
+            char key[RECORD_KEY_SIZE];
             (void)snprintf(key, sizeof key, i ? "%s\t" KIND "\t%s %s" : "%s\t" KIND "\t%s\t%s", topics[i],
                            i ? candidate->solver->name : "any", i ? candidate->trial.plan.config : size);
-            lt_records_parse(0, line, lt_record_line(0, key, value, line), remember, device);
+            remember_one(device, key, value);
         }
+        char key[RECORD_KEY_SIZE];
+        (void)snprintf(key, sizeof key, "shape\t" KIND_OF_PRODUCT "\t%s", size);
+        remember_one(device, key, value);
     }
 }
 
@@ -57,6 +66,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     remember_sealed(device, text, &candidate);
     free(text);
     consult(&subject, &candidate);
+
+    INSIST(!lathe_problem_parse("matmul m=45 n=1 k=33 packed=0", &problem).code);
+    INSIST(!lt_task(device, &problem, &options, &task).code && !lt_subject(&task, &options, &subject).code);
+    subject = lt_subject_of_any_shape(&subject);
+    INSIST(!strcmp(subject.kind, KIND_OF_PRODUCT));
+    const bool admitted = lt_lore_admit_shape(&subject);
+    INSIST(admitted || !lt_lore_admit_shape(&subject));
     lt_wisdom_close(device);
     return 0;
 }

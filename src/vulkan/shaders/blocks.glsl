@@ -111,14 +111,19 @@ Block fetch_dense(uint64_t matrix, uint64_t row, uint index) {
     return block;
 }
 
-Block fetch_block(uint group, uint row, uint index) {
-    if (!AS_STORED) return fetch_packed(group, row, index);
+// In a w whose rows have `blocks` each.
+Block fetch_gguf_row(uint64_t overall_row, uint blocks, uint index) {
     const uint UNIT_BYTES = W_TYPE == Q4_0 ? 18 : W_TYPE == Q5_0 ? 22 : W_TYPE == Q8_0 ? 34 : W_TYPE == Q4_K ? 144 : 210;
     const uint UNIT_BLOCKS = W_TYPE == Q4_K || W_TYPE == Q6_K ? 8 : 1;
+    return fetch_gguf(args.w + (overall_row * (blocks / UNIT_BLOCKS) + index / UNIT_BLOCKS) * UNIT_BYTES, index % UNIT_BLOCKS);
+}
+
+Block fetch_block(uint group, uint row, uint index) {
+    if (!AS_STORED) return fetch_packed(group, row, index);
     uint64_t overall_row = uint64_t(group) * FILTERS + row;
     if (!QUANTISED) return fetch_dense(args.w, overall_row, index);
     if (W_TYPE == INT4) return fetch_int4(args.w + uint64_t(group) * FILTERS * BLOCKS * 20, row, index);
-    return fetch_gguf(args.w + (overall_row * (BLOCKS / UNIT_BLOCKS) + index / UNIT_BLOCKS) * UNIT_BYTES, index % UNIT_BLOCKS);
+    return fetch_gguf_row(overall_row, BLOCKS, index);
 }
 
 // ---- Decoding: value i is block_scales()[i / 16] * (code i - CODE_ZERO) - block_offset().
