@@ -1,6 +1,7 @@
 /* A transposed convolution as a matmul, which gives what each input pixel adds to each place under the kernel, and
  * col2im.comp, which adds those up. */
 #include "base/number.h"
+#include "pack/columns.h"
 #include "vulkan/solvers/table.h"
 #include "vulkan/solvers/tile.h"
 
@@ -9,29 +10,6 @@ struct state {
     struct tile_kernels multiply;
     struct kernel gather;
 };
-
-/* The caller's w is, byte for byte, that of a transposed convolution with a kernel of 1 and more filters. */
-static bool product_task(const struct task *task, struct task *product) {
-    const struct lathe_problem *given = &task->problem;
-    struct lathe_problem problem = lathe_problem_defaults(LATHE_CONV_TRANSPOSE);
-    problem.batch = given->batch;
-    problem.groups = given->groups;
-    problem.in_channels = given->in_channels;
-    problem.out_channels = given->out_channels;
-    for (int a = 0; a < given->rank; a++) problem.out_channels *= given->kernel[a];
-    problem.rank = 1;
-    problem.in[0] = form_pixels(&task->form);
-    problem.kernel[0] = 1;
-    problem.layout = given->layout;
-    problem.x_type = given->x_type;
-    problem.w_type = given->w_type;
-    problem.precision = given->precision;
-    *product = *task;
-    if (lt_problem_canonical(&problem, &product->problem).code) return false;
-    product->shape = lt_problem_shape(&product->problem);
-    product->form = lt_form(&product->problem);
-    return true;
-}
 
 static struct packing product_packing(const struct task *product) {
     const struct fragments fragments = best_fragments(product);
@@ -42,13 +20,11 @@ static struct packing product_packing(const struct task *product) {
 static lathe_status pack(const struct task *task, const struct packing *packing, const void *w, const float *bias,
                          void *packed) {
     struct task product;
-    product_task(task, &product);
+    lt_column_product(task, &product);
     const struct packing inner = product_packing(&product);
     if (bias) memcpy((char *)packed + inner.bytes, bias, packing->bytes - inner.bytes);
     return inner.pack(&product, &inner, w, NULL, packed);
 }
-
-static int64_t column_bytes(const struct task *product) { return round_up((int64_t)product->shape.y_bytes, 16); }
 
 struct wrapping {
     const struct task *task, *product;
@@ -69,7 +45,7 @@ static void wrap_offer(void *context, const struct offer *inner) {
 static const char *offer(const struct task *task, struct offers *offers) {
     struct task product;
     const int64_t outputs = y_elements(&task->form);
-    if (lt_vk_too_large(task) || outputs > MAX_SIZE || !product_task(task, &product) ||
+    if (lt_vk_too_large(task) || outputs > MAX_SIZE || !lt_column_product(task, &product) ||
         lt_vk_fragments_refusal(&product, false))
         return "y or the columns have 2^31 elements or more";
     const double taps = (double)task->form.taps;
@@ -89,7 +65,7 @@ static const char *offer(const struct task *task, struct offers *offers) {
 
 static lathe_status prepare(struct lathe_plan *plan) {
     struct state *state = plan->state;
-    product_task(&plan->task, &state->product);
+    lt_column_product(&plan->task, &state->product);
     const struct fragments fragments = best_fragments(&state->product);
     TRY(lt_vk_tile_prepare(&state->product, &fragments, &plan->offer, &state->multiply));
     struct constants constants = lt_vk_constants(&plan->task);
@@ -102,10 +78,7 @@ static lathe_status prepare(struct lathe_plan *plan) {
 static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
                             const struct operands *operands) {
     const struct state *state = plan->state;
-    const struct operands product = {.x = operands->x,
-                                     .w = operands->w,
-                                     .y = operands->scratch,
-                                     .scratch = operands->scratch + column_bytes(&state->product)};
+    const struct operands product = column_operands(&state->product, operands);
     TRY(lt_vk_tile_enqueue(stream, &state->product, &state->multiply, &product));
     lt_vk_barrier(stream);
     struct operands gather = *operands;
