@@ -5,12 +5,13 @@ TEST_SECONDS ?= 600
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 python := $(CURDIR)/.toolchain/python/bin
-configure = cmake -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$(CURDIR)/.toolchain/vulkan" $(CMAKE_FLAGS)
+configure = cmake -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$(CURDIR)/.toolchain/vulkan;$(CURDIR)/.toolchain/cuda" \
+	$(CMAKE_FLAGS)
 configure_tests = $(configure) -DLATHE_TESTS=ON -DPython3_EXECUTABLE="$(python)/python" \
 	-DLATHE_SHADER_CACHE="$(CURDIR)/build/shader-cache"
 ctest = ctest --output-on-failure --no-tests=error --parallel $(JOBS) --timeout $(TEST_SECONDS)
 tracked = git ls-files -z --cached --others --exclude-standard
-c_files = $(tracked) '*.c' '*.h' '*.cpp'
+c_files = $(tracked) '*.c' '*.h' '*.cpp' '*.cu' '*.cuh'
 
 .PHONY: build demo wheel test test-plain test-sanitized test-threads configure-tests lint format clean
 .NOTPARALLEL:
@@ -48,7 +49,7 @@ test-sanitized:
 # ThreadSanitizer cannot see OpenMP's own locks, so each of the test's threads works alone.
 test-threads:
 	scripts/setup test
-	$(configure_tests) -B build-threads -DLATHE_SANITIZE=thread -DCMAKE_C_FLAGS_RELEASE='-O0 -g1'
+	$(configure_tests) -B build-threads -DLATHE_SANITIZE=thread -DLATHE_CUDA=OFF -DCMAKE_C_FLAGS_RELEASE='-O0 -g1'
 	cmake --build build-threads --target threads
 	OMP_NUM_THREADS=1 $(ctest) --test-dir build-threads -R '^threads'
 

@@ -57,7 +57,7 @@ static const struct flag {
     const char *help;
 } flags[FLAG_COUNT] = {
     [DEVICE] = {"device", "NAME", FOR_RUNS | FOR_DEVICES,
-                "cpu, vulkan or vulkan:N; repeatable; default: all real ones"},
+                "cpu, vulkan[:N] or cuda[:N]; repeatable; default: all real ones"},
     [THREADS] = {"threads", "N", FOR_RUNS | FOR_DEVICES, "threads of the CPU"},
     [WITHOUT] = {"without", "F,...", FOR_RUNS | FOR_DEVICES, "switch off features that `lathe devices` lists"},
     [PROBE] = {"probe", NULL, FOR_DEVICES, "measure bandwidth, arithmetic rates and the cost of a dispatch"},

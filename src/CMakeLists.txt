@@ -34,17 +34,21 @@ target_compile_definitions(lathe_core PRIVATE LATHE_VERSION="${PROJECT_VERSION}"
 find_path(XXHASH_HEADERS xxhash.h REQUIRED NO_CMAKE_FIND_ROOT_PATH) # the header alone, so the host's serves any target
 set_source_files_properties(base/hash.c PROPERTIES COMPILE_OPTIONS "-idirafter;${XXHASH_HEADERS}")
 
-file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS *)
-set(revisions ${CMAKE_CURRENT_BINARY_DIR}/revisions/revisions.h)
-add_custom_command(
-  OUTPUT ${revisions}
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${revisions} -DSOURCES=${CMAKE_CURRENT_SOURCE_DIR} -DBACKENDS=cpu,vulkan
-          -DTOOLS=${CMAKE_C_COMPILER_ID}-${CMAKE_C_COMPILER_VERSION} -P ${PROJECT_SOURCE_DIR}/cmake/revisions.cmake
-  DEPENDS ${all_sources} ${PROJECT_SOURCE_DIR}/cmake/revisions.cmake)
-target_sources(lathe_core PRIVATE ${revisions})
-target_include_directories(lathe_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/revisions)
-
 add_subdirectory(cpu)
 if(LATHE_VULKAN)
   add_subdirectory(vulkan)
 endif()
+if(LATHE_CUDA)
+  add_subdirectory(cuda)
+endif()
+
+file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS *)
+set(revisions ${CMAKE_CURRENT_BINARY_DIR}/revisions/revisions.h)
+add_custom_command(
+  OUTPUT ${revisions}
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${revisions} -DSOURCES=${CMAKE_CURRENT_SOURCE_DIR} -DBACKENDS=cpu,vulkan,cuda
+          -DTOOLS=${CMAKE_C_COMPILER_ID}-${CMAKE_C_COMPILER_VERSION}${kernel_tools}
+          -P ${PROJECT_SOURCE_DIR}/cmake/revisions.cmake
+  DEPENDS ${all_sources} ${PROJECT_SOURCE_DIR}/cmake/revisions.cmake)
+target_sources(lathe_core PRIVATE ${revisions})
+target_include_directories(lathe_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/revisions)

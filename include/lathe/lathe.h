@@ -184,7 +184,8 @@ struct lathe_device_options {
 /* Describes up to `capacity` devices, the CPU first, and counts them all. A missing driver lists nothing. */
 LATHE_API lathe_status lathe_device_list(struct lathe_device_info *infos, size_t capacity, size_t *count);
 
-/* `name` is "cpu" (also NULL), "vulkan:N", or "vulkan" for the most capable one. `options` may be NULL. */
+/* `name` is "cpu" (also NULL), "vulkan:N" or "cuda:N"; without the number, it is the most capable one of its kind.
+ * `options` may be NULL. */
 LATHE_API lathe_status lathe_device_open(const char *name, const struct lathe_device_options *options,
                                          struct lathe_device **device);
 LATHE_API const struct lathe_device_info *lathe_device_describe(const struct lathe_device *device);

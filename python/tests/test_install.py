@@ -26,10 +26,10 @@ def test_a_wheel_built_from_a_git_url_brings_the_module_and_the_command(tmp_path
     run("git", "add", ".", cwd=source)
     run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-q", "-m", "Test", cwd=source)
 
-    # No optimising: this is about what is installed where, and the build would take twice as long.
+    # No optimising and no CUDA: this is about what is installed where, and the build would take twice as long.
     pip = sys.executable, "-m", "pip", "--disable-pip-version-check"
     flags = "--no-deps", "--no-build-isolation", "-Ccmake.define.CMAKE_C_FLAGS_RELEASE=-O0"
-    run(*pip, "wheel", *flags, f"git+{source.as_uri()}")
+    run(*pip, "wheel", *flags, "-Ccmake.define.LATHE_CUDA=OFF", f"git+{source.as_uri()}")
     shutil.rmtree(source)
     (wheel,) = tmp_path.glob("lathe_kernels-*-cp311-abi3-*.whl")
     run(sys.executable, "-m", "venv", "--without-pip", "venv")

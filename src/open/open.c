@@ -2,6 +2,9 @@
 #include "base/arith.h"
 #include "base/status.h"
 #include "cpu/cpu.h"
+#ifdef LATHE_HAS_CUDA
+#include "cuda/backend.h"
+#endif
 #ifdef LATHE_HAS_VULKAN
 #include "vulkan/backend.h"
 #endif
@@ -14,6 +17,9 @@ static const struct backend *const backends[] = {
     &lt_cpu_backend,
 #ifdef LATHE_HAS_VULKAN
     &lt_vulkan_backend,
+#endif
+#ifdef LATHE_HAS_CUDA
+    &lt_cuda_backend,
 #endif
 };
 
@@ -55,6 +61,8 @@ lathe_status lathe_device_open(const char *name, const struct lathe_device_optio
     for (size_t b = 0; b < COUNT_OF(backends); b++)
         if (strlen(backends[b]->name) == length && !strncasecmp(name, backends[b]->name, length))
             return backends[b]->open(index, &chosen, device);
-    return FAIL(LATHE_BAD_ARGUMENT, "device=%s: this build has cpu%s", name,
-                COUNT_OF(backends) > 1 ? " and vulkan" : " only");
+    const size_t count = COUNT_OF(backends);
+    return FAIL(LATHE_BAD_ARGUMENT, "device=%s: this build has cpu%s%s %s%s", name, count > 2 ? ", " : "",
+                count > 2 ? backends[count - 2]->name : "", count > 1 ? "and " : "only",
+                count > 1 ? backends[count - 1]->name : "");
 }

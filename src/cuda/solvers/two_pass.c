@@ -1,0 +1,171 @@
+/* kernels/tile.cu on operands that passes have converted to f16 in the scratch, each line with a scale of its own. x
+ * always goes that way, and w does unless it is dense and packed. Both go in chunks that fit the limit. */
+#include "base/status.h"
+#include "cuda/solvers/cost.h"
+#include "cuda/solvers/table.h"
+#include "cuda/solvers/tiling.h"
+#include "pack/blocks.h"
+#include "pack/rows.h"
+
+/* Of x or of w. A tile of w has a panel for each group. */
+struct conversion {
+    int64_t tiles, lines, cells; /* in all; of one tile; of one line */
+    int64_t chunk, offset;       /* the tiles of one pass, and where in the scratch they go */
+};
+
+struct passes {
+    struct conversion x, w;
+    int64_t scratch_bytes;
+};
+
+struct state {
+    struct tile_run product;
+    struct passes passes;
+    struct cuda_kernel columns, rows;
+};
+
+static bool converts_weights(const struct task *task) {
+    return !task->problem.packed || type_is_quantised(task->problem.w_type);
+}
+
+static int64_t tile_bytes(const struct conversion *c) {
+    return c->lines * ((int64_t)sizeof(struct row_terms) + c->cells * CELL_BYTES);
+}
+
+/* Returns the bytes that it takes, which are over the budget if one tile is. */
+static int64_t fit(struct conversion *c, int64_t budget) {
+    c->chunk = 1;
+    if (!c->tiles) return 0;
+    const int64_t most = clamp64(min64(budget / tile_bytes(c), MAX_SIZE / c->lines), 1, c->tiles);
+    c->chunk = ceil_div(c->tiles, ceil_div(c->tiles, most));
+    return c->chunk * tile_bytes(c);
+}
+
+static struct passes passes_of(const struct task *task, const struct tiling *tiling, const struct tile_arguments *a) {
+    const int64_t cells = (int64_t)a->fold_steps * STEP_CELLS, partials = partial_bytes(task, tiling);
+    const int64_t budget = task->scratch_limit - partials;
+    struct passes p = {{tile_count(&a->grid, &task->form), a->grid.width, cells},
+                       {converts_weights(task) ? a->row_tiles.value : 0, task->form.groups * a->rows, cells}};
+    const int64_t w_bytes = fit(&p.w, budget - fit(&p.x, budget / 2));
+    p.x.offset = partials;
+    p.w.offset = partials + fit(&p.x, budget - w_bytes);
+    p.scratch_bytes = p.w.offset + w_bytes;
+    return p;
+}
+
+static double conversion_seconds(const struct task *task, const struct conversion *c, double instructions,
+                                 double bytes) {
+    if (!c->tiles) return 0;
+    const double chunks = (double)ceil_div(c->tiles, c->chunk),
+                 laps = 2 * ceil((double)c->cells * PANEL_LINES / PASS_THREADS);
+    return chunks * pass_seconds(task, (double)(c->chunk * c->lines) * PASS_THREADS / PANEL_LINES,
+                                 150 + laps * instructions, laps, bytes / chunks + (double)(c->chunk * tile_bytes(c)));
+}
+
+struct listener {
+    const struct task *task;
+    struct offers *offers;
+};
+
+static void take(void *context, struct offer offer, const struct tile_arguments *arguments) {
+    const struct listener *listener = context;
+    const struct task *task = listener->task;
+    const struct tiling tiling = tiling_of(&offer);
+    const struct passes p = passes_of(task, &tiling, arguments);
+    const bool quantised = type_is_quantised(task->problem.w_type),
+               cell_has_one_tap = task->form.channels % CELL == 0 || task->form.taps == 1;
+    const double x_chunks = (double)ceil_div(p.x.tiles, p.x.chunk),
+                 w_chunks = p.w.tiles ? (double)ceil_div(p.w.tiles, p.w.chunk) : 1;
+    /* Each launch after the first has a start of its own, and a last round of jobs that is half empty. */
+    const double launches = x_chunks * w_chunks, rounds = ceil((double)arguments->jobs / task->device->info.cores);
+    offer.seconds *= fmax(rounds + (launches - 1) / 2, launches) / rounds;
+    offer.seconds += conversion_seconds(task, &p.x, cell_has_one_tap ? 110 : 450, (double)task->shape.x_bytes) *
+                         (x_chunks > 1 ? w_chunks : 1) +
+                     conversion_seconds(task, &p.w, quantised ? 200 : 70, (double)task->shape.w_bytes);
+    offer.scratch_bytes = p.scratch_bytes;
+    offer.packing = converts_weights(task) ? lt_block_packing(task, SHARED_BLOCK_LAYOUT)
+                                           : lt_cu_tile_packing(task, FEED_PANELS, &tiling);
+    lt_offer(listener->offers, &offer);
+}
+
+static const char *offer(const struct task *task, struct offers *offers) {
+    if (lt_cu_tile_refusal(task)) return lt_cu_tile_refusal(task);
+    lt_cu_tile_search(task, FEED_PANELS, take, &(struct listener){task, offers});
+    return NULL;
+}
+
+static lathe_status prepare(struct lathe_plan *plan) {
+    const struct task *task = &plan->task;
+    const struct tiling tiling = tiling_of(&plan->offer);
+    struct state *state = plan->state;
+    TRY(lt_cu_tile_prepare(task, FEED_PANELS, &tiling, &state->product));
+    state->passes = passes_of(task, &tiling, &state->product.arguments);
+    state->columns = state->rows = (struct cuda_kernel){.threads = PASS_THREADS, .shared_bytes = PASS_THREADS};
+    TRY(lt_cu_find(task->device, "columns", &state->columns));
+    return lt_cu_find(task->device, "rows", &state->rows);
+}
+
+static struct panels panels_of(const struct conversion *c, uint64_t scratch, int64_t panel_lines) {
+    const uint64_t terms = scratch + c->offset;
+    return (struct panels){terms + c->chunk * c->lines * sizeof(struct row_terms), terms, lt_cu_divisor(panel_lines),
+                           c->cells};
+}
+
+static lathe_status convert(struct lathe_stream *stream, struct cuda_kernel kernel, int64_t lines,
+                            const void *arguments) {
+    kernel.blocks = lines / PANEL_LINES;
+    return lt_cu_launch(stream, &kernel, arguments);
+}
+
+static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
+                            const struct operands *operands) {
+    const struct task *task = &plan->task;
+    const struct form *form = &task->form;
+    const struct state *state = plan->state;
+    const struct conversion *x = &state->passes.x, *w = &state->passes.w;
+    struct tile_arguments a = lt_cu_tile_bind(task, &state->product, operands);
+    struct columns_arguments columns = {a.x,
+                                        panels_of(x, operands->scratch, x->lines),
+                                        a.grid,
+                                        .width = lt_cu_divisor(form->axis[WIDTH].out),
+                                        .height = lt_cu_divisor(form->axis[HEIGHT].out),
+                                        .channels = lt_cu_divisor(form->channels),
+                                        .taps_w = lt_cu_divisor(form->axis[WIDTH].taps),
+                                        .taps_h = lt_cu_divisor(form->axis[HEIGHT].taps),
+                                        .positions = form->positions,
+                                        .terms = form->channels * form->taps};
+    a.panels = columns.to.address;
+    a.position_terms = columns.to.terms;
+    for (int64_t row_tile = 0; row_tile < max64(w->tiles, 1); row_tile += w->chunk) {
+        if (w->tiles) {
+            a.first_row = row_tile * a.rows;
+            a.row_tiles = lt_cu_divisor(min64(w->chunk, w->tiles - row_tile));
+            const struct rows_arguments rows = {lt_cu_matrix(plan, operands), panels_of(w, operands->scratch, a.rows),
+                                                a.row_tiles, a.first_row, a.run};
+            a.weights = rows.to.address;
+            a.row_terms = rows.to.terms;
+            TRY(convert(stream, state->rows, a.row_tiles.value * w->lines, &rows));
+        }
+        for (int64_t tile = 0; tile < x->tiles; tile += x->chunk) {
+            const int64_t tiles = min64(x->chunk, x->tiles - tile);
+            a.grid.first = columns.grid.first = tile;
+            a.jobs = tiles * a.row_tiles.value * a.splits.value;
+            if (!row_tile || x->chunk < x->tiles) TRY(convert(stream, state->columns, tiles * x->lines, &columns));
+            TRY(lt_cu_tile_launch(stream, &state->product, &a));
+        }
+    }
+    return lt_cu_tile_finish(stream, task, &state->product, operands);
+}
+
+#define TWO_PASS(own_name, own_families, is_plain)                                                                     \
+    const struct solver lt_cu_##own_name = {.name = #own_name,                                                         \
+                                            .families = (own_families),                                                \
+                                            .plain = (is_plain),                                                       \
+                                            .knobs = {TILING_KNOBS},                                                   \
+                                            .state_bytes = sizeof(struct state),                                       \
+                                            .offer = offer,                                                            \
+                                            .prepare = prepare,                                                        \
+                                            .enqueue = enqueue}
+
+TWO_PASS(im2col, FAMILIES_FORWARD, true);
+TWO_PASS(matmul, FAMILIES_PRODUCT, true);

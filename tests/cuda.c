@@ -1,0 +1,105 @@
+/* Machines on which CUDA cannot run, a caller's own stream and memory, and the tilings that no estimate favours. */
+#include "device/device.h"
+#include "support.h"
+
+#include <lathe/cuda.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool driver_is_missing;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
+void *__real_dlopen(const char *name, int flags);
+void *__wrap_dlopen(const char *name, int flags);
+void *__wrap_dlopen(const char *name, int flags) {
+    /* Vulkan's drivers have no part in this. */
+    return driver_is_missing || !strstr(name, "cuda") ? NULL : __real_dlopen(name, flags);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static size_t device_count(void) {
+    size_t count;
+    assert_ok(lathe_device_list(NULL, 0, &count));
+    return count;
+}
+
+static void assert_only_the_cpu_is_listed(const char *reason) {
+    struct lathe_device *device;
+    assert_int_equal(device_count(), 1);
+    assert_fails(lathe_device_open("cuda", NULL, &device), LATHE_UNSUPPORTED, reason);
+    assert_null(device);
+}
+
+TEST(what_cannot_run_is_not_listed_and_says_why) {
+    struct lathe_device *device;
+    assert_int_equal(device_count(), 2);
+    assert_refused(lathe_device_open("cuda:1", NULL, &device), "there are 1 CUDA devices");
+    driver_is_missing = true;
+    assert_only_the_cpu_is_listed("is not installed");
+    driver_is_missing = false;
+    const char *const machines[][2] = {{"none", "cuInit"}, {"old", "too old"}, {"turing", "compute capability 7"}};
+    for (size_t i = 0; i < sizeof machines / sizeof *machines; i++) {
+        setenv("EMULATED_CUDA", machines[i][0], true);
+        assert_only_the_cpu_is_listed(machines[i][1]);
+    }
+    unsetenv("EMULATED_CUDA");
+}
+
+TEST(a_callers_memory_runs_on_a_callers_stream) {
+    const struct lathe_plan *plan = test_plan("conv c=1 k=1 in=4 kernel=2", NULL);
+    struct lathe_args args = args_for(plan, (float[]){1, 2, 3, 4}, test_weights(plan, (float[]){1, 10}, 8));
+    const struct lathe_buffer *own = args.y;
+    assert_ok(lathe_cuda_buffer_wrap(tested.device, host_pointer(own->address), own->size, &args.y));
+    assert_ok(lathe_cuda_run(NULL, plan, &args));
+    assert_memory_equal(read_floats(own, own->size), ((float[]){21, 32, 43}), own->size);
+    lathe_buffer_destroy(args.y);
+
+    float on_host[3];
+    assert_refused(lathe_cuda_buffer_wrap(tested.device, on_host, sizeof on_host, &args.y), "not memory of cuda:0");
+    assert_refused(lathe_cuda_buffer_wrap(tested.device, host_pointer(own->address), SIZE_MAX, &args.y), "size=");
+    struct lathe_device *cpu;
+    assert_ok(lathe_device_open("cpu", NULL, &cpu));
+    assert_refused(lathe_cuda_buffer_wrap(cpu, on_host, sizeof on_host, &args.y), "not a CUDA device");
+    lathe_device_close(cpu);
+}
+
+static void verify(const char *text, const char *solver, const char *config, size_t scratch_limit) {
+    const struct lathe_problem problem = parsed(text);
+    struct lathe_survey_options options = lathe_survey_defaults();
+    options.timed = false;
+    options.plan.candidates = 1;
+    options.plan.solver = solver;
+    options.plan.config = config;
+    options.plan.scratch_limit = scratch_limit;
+    struct lathe_survey *survey;
+    assert_ok(lathe_survey_create(tested.device, &problem, &options, &survey));
+    const struct lathe_trial *trial = lathe_survey_trial(survey, 0);
+    if (trial->verdict != LATHE_VERDICT_OK) fail_msg("%s, %s: %s", text, config ? config : solver, trial->note);
+    lathe_survey_destroy(survey);
+}
+
+TEST(tilings_for_many_cores_pass) {
+    const char *const cases[][2] = {
+        {"conv c=40 k=33 in=2x18 kernel=3 stride=1x2 pad=1x2 bias=1 residual=1",
+         "rows=64 blocks=2 teams=2 lines=1 stacked=1 fold=1 steps=1 ring=3 splits=2 lead=0 run=4"},
+        {"conv c=32 k=64 in=9x34 kernel=3x1 pad=1x0 residual=1 act=relu",
+         "rows=32 blocks=2 teams=2 lines=8 stacked=0 fold=0 steps=1 ring=3 splits=1 lead=1 run=4"},
+        {"conv_transpose c=16 k=24 in=70 kernel=4 stride=2 pad=1 bias=1 layout=channels_last x=f16 y=f16",
+         "rows=32 blocks=1 teams=1 lines=1 stacked=0 fold=2 steps=1 ring=2 splits=1 lead=0 run=8"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        verify(cases[i][0], "direct_coopmat", cases[i][1], LATHE_DEFAULT_SCRATCH_LIMIT);
+}
+
+TEST(both_operands_go_in_chunks_that_fit_the_scratch) {
+    verify("matmul m=70 n=150 k=64 w=q4_0 bias=1", "matmul", NULL, 16 << 10);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(what_cannot_run_is_not_listed_and_says_why),
+        cmocka_unit_test(a_callers_memory_runs_on_a_callers_stream),
+        cmocka_unit_test(tilings_for_many_cores_pass),
+        cmocka_unit_test(both_operands_go_in_chunks_that_fit_the_scratch),
+    };
+    return cmocka_run_group_tests(tests, set_up_device, tear_down_device);
+}
