@@ -9,6 +9,8 @@ import argparse
 import csv
 import functools
 import json
+import math
+import re
 import statistics
 import subprocess
 import sys
@@ -20,7 +22,8 @@ import torch
 from torch.nn import functional
 
 SAMPLES = 7
-REPEATS = 20
+BATCH_US = 1000  # as Lathe's batches, so that the launch of a graph weighs as little on both sides
+MAX_REPEATS = 256
 BLOCK = 32
 SIZE_KEYS = {"n", "c", "k", "m", "groups", "in", "kernel", "stride", "pad", "dilation"}
 DENSE_TYPES = {"f32": torch.float32, "f16": torch.float16}
@@ -72,15 +75,23 @@ def unimplemented(case: Case, device: str) -> list[str]:
     return [f"{key}={value}" for key, value in case.keys.items() if not is_heeded(key, value)]
 
 
-def median_us(run: Run, device: str, repeats: int = REPEATS) -> float:
+def median_us(run: Run, device: str) -> float:
     for _ in range(3):
         run()
     if device == "cpu":
         return statistics.median(host_us(run) for _ in range(SAMPLES))
+    repeats = min(math.ceil(BATCH_US / graph_us(run, 1)), MAX_REPEATS)
+    return graph_us(run, repeats)
+
+
+def graph_us(run: Run, repeats: int) -> float:
+    """torch.cuda.graph would also collect garbage and empty the allocator's cache, which takes far longer."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for _ in range(repeats):
-            run()
+    graph.capture_begin()
+    for _ in range(repeats):
+        run()
+    graph.capture_end()
+    graph.replay()
     return statistics.median(device_us(graph.replay) for _ in range(SAMPLES)) / repeats
 
 
@@ -137,14 +148,15 @@ def decode_step(cases: list[Case]) -> Run:
     return lambda: [layer() for layer in layers]
 
 
-def case_rows(case: Case, device: str) -> Iterator[tuple[str, str, float]]:
+def case_rows(case: Case, device: str, only: str) -> Iterator[tuple[str, str, float]]:
     if case.is_four_bit:
         yield "int4", "tinygemm", median_us(four_bit_layer(case), device)
         return
     lowerings = matmul_lowerings if case.op == "matmul" else conv_lowerings
     for weights in DENSE_TYPES if device == "cuda" else ["f32"]:
         for lowering, run in lowerings(case, DENSE_TYPES[weights]):
-            yield weights, lowering, median_us(run, device)
+            if re.search(only, f"{weights} {lowering}"):
+                yield weights, lowering, median_us(run, device)
 
 
 def main() -> None:
@@ -154,6 +166,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[])
     parser.add_argument("--chain", action="store_true", help="also time each suite as one decode step")
+    parser.add_argument("--only", metavar="REGEX", default="", help="only dense rows whose 'weights lowering' matches")
     parser.add_argument("--lathe", metavar="PROGRAM", default="build/lathe", help="it reads the suites")
     arguments = parser.parse_args()
 
@@ -170,15 +183,17 @@ def main() -> None:
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_tf32 = True
+    if arguments.device == "cuda":
+        torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["suite", "case", "weights", "lowering", "us"])
     for suite, cases in suites.items():
         for case in cases:
-            writer.writerows([suite, case.name, *row] for row in case_rows(case, arguments.device))
+            writer.writerows([suite, case.name, *row] for row in case_rows(case, arguments.device, arguments.only))
             sys.stdout.flush()
         if arguments.chain:
-            writer.writerow([suite, "total", "int4", "chained", median_us(decode_step(cases), arguments.device, 1)])
+            writer.writerow([suite, "total", "int4", "chained", median_us(decode_step(cases), arguments.device)])
 
 
 if __name__ == "__main__":

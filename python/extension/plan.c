@@ -1,6 +1,10 @@
 /* Plans and weights, and a run on any mix of host arrays and device buffers. */
 #include "extension.h"
 
+#ifdef LATHE_HAS_CUDA
+#include <lathe/cuda.h>
+#endif
+
 struct plan {
     PyObject base;
     struct device *device;
@@ -164,7 +168,58 @@ static PyObject *plan_run(PyObject *self, PyObject *arguments) {
     return fine ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyMethodDef plan_methods[] = {{"describe", plan_describe, METH_NOARGS},
+static PyObject *plan_scratch_bytes(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    return PyLong_FromSize_t(lathe_plan_describe(((struct plan *)self)->handle)->scratch_bytes);
+}
+
+/* ---- Running on a caller's CUDA stream and memory ---- */
+
+enum { SCRATCH = ROLES, LENT };
+
+struct lent {
+    void *data;
+    Py_ssize_t size;
+};
+
+/* Two more converters. */
+static int as_pointer(PyObject *number, void **pointer) {
+    return (*pointer = PyLong_AsVoidPtr(number)) || !PyErr_Occurred();
+}
+static int as_lent(PyObject *pair, struct lent *lent) {
+    return PyArg_Parse(pair, "(O&n)", as_pointer, &lent->data, &lent->size);
+}
+
+static lathe_status launch(const struct plan *plan, void *stream, const struct lathe_weights *weights,
+                           const struct lent lent[LENT]) {
+#ifdef LATHE_HAS_CUDA
+    struct lathe_buffer *of[LENT] = {0};
+    lathe_status status = {LATHE_OK};
+    for (int i = 0; i < LENT && !status.code; i++)
+        if (lent[i].size) status = lathe_cuda_buffer_wrap(plan->device->handle, lent[i].data, lent[i].size, &of[i]);
+    const struct lathe_args args = {of[X], of[Y], weights, of[SCRATCH], of[RESIDUAL], of[W], of[BIAS]};
+    if (!status.code) status = lathe_cuda_run(stream, plan->handle, &args);
+    for (int i = 0; i < LENT; i++) lathe_buffer_destroy(of[i]);
+    return status;
+#else
+    (void)plan, (void)stream, (void)weights, (void)lent;
+    return (lathe_status){LATHE_UNSUPPORTED, "x is on a CUDA device, but this build has no CUDA"};
+#endif
+}
+
+static PyObject *plan_launch(PyObject *self, PyObject *arguments) {
+    void *stream;
+    const struct lathe_weights *weights;
+    struct lent lent[LENT];
+    const bool launched = PyArg_ParseTuple(arguments, "O&O&O&O&O&O&O&O&", as_pointer, &stream, weights_or_none,
+                                           &weights, as_lent, &lent[Y], as_lent, &lent[X], as_lent, &lent[RESIDUAL],
+                                           as_lent, &lent[W], as_lent, &lent[BIAS], as_lent, &lent[SCRATCH]) &&
+                          WITHOUT_GIL(launch((struct plan *)self, stream, weights, lent));
+    return launched ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyMethodDef plan_methods[] = {{"scratch_bytes", plan_scratch_bytes, METH_NOARGS},
+                                     {"launch", plan_launch, METH_VARARGS},
+                                     {"describe", plan_describe, METH_NOARGS},
                                      {"pack", plan_pack, METH_VARARGS},
                                      {"run", plan_run, METH_VARARGS},
                                      {NULL}};

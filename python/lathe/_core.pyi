@@ -41,6 +41,10 @@ class Plan:
     def describe(self) -> tuple[str, str, bool, str]:
         """The solver, its configuration, whether it was tuned, and what was passed over."""
 
+    def scratch_bytes(self) -> int: ...
+    def launch(self, stream: int, weights: Weights | None, /, *lent: tuple[int, int]) -> None:
+        """On a CUDA stream, given the address and size of y, x, the residual, w, the bias and the scratch."""
+
     def pack(self, w: Memory, bias: Memory | None, /) -> Weights: ...
     def run(
         self,

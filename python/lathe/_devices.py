@@ -68,7 +68,7 @@ def _open(name: str, threads: int) -> _core.Device:
 
 
 class Device:
-    """By name: "cpu", "vulkan:N", or "vulkan" for the most capable one. Each is opened once, and stays open."""
+    """By name: "cpu", "vulkan:N" or "cuda:N", or with no number the most capable. Each opens once, and stays open."""
 
     def __init__(self, name: str = "cpu", *, threads: int = 0) -> None:
         self._handle = _open(name, threads)

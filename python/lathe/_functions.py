@@ -6,8 +6,9 @@ from typing import Concatenate, ParamSpec, Protocol, Unpack, cast, overload
 
 from . import _core
 from ._arrays import Array, Quantized, SupportsDLPack
-from ._devices import Device, Tensor, as_device
-from ._plans import Operand, Plan, read_filter, read_input
+from ._cuda import is_cuda
+from ._devices import Device, Tensor
+from ._plans import Operand, Plan, Result, device_for, read_filter, read_filter_in_place, read_input
 from ._problems import (
     Filter,
     Input,
@@ -33,7 +34,7 @@ class Function(Protocol[Rest]):
     def __call__(self, x: SupportsDLPack, *args: Rest.args, **kwargs: Rest.kwargs) -> Array: ...
 
 
-def _y_is_where_x_is(function: Callable[Concatenate[Operand, Rest], Array | Tensor]) -> Function[Rest]:
+def _y_is_where_x_is(function: Callable[Concatenate[Operand, Rest], Result]) -> Function[Rest]:
     """Tells type checkers so."""
     return cast(Function[Rest], function)
 
@@ -51,9 +52,14 @@ def _call(
     residual: Operand | None,
     device: Device | str | None,
     options: Options,
-) -> Array | Tensor:
-    device = x.device if device is None and isinstance(x, Tensor) else as_device(device)
+) -> Result:
+    device = device_for(x, device)
     source, x_memory = read_input(operation, x, residual)
+    if operation is UNPACKED and is_cuda(x_memory):
+        if not isinstance(w, Quantized):
+            kernel, *in_place = read_filter_in_place(x_memory, w, bias)
+            return _plan(device._handle, operation, kernel, source, options).launch(x_memory, residual, None, *in_place)
+        operation = Product(packed=True)  # its bytes are on the host
     kernel, w_values, bias_values = read_filter(w, bias)
     plan = _plan(device._handle, operation, kernel, source, options)
     if operation is UNPACKED:
@@ -78,10 +84,10 @@ def conv(
     padding_mode: str = "zeros",
     residual: Operand | None = None,
     **options: Unpack[Keywords],
-) -> Array | Tensor:
+) -> Result:
     """PyTorch's conv1d, conv2d or conv3d of x [n, c, ...] with w [k, c / groups, ...].
 
-    Gives a Tensor if x is one, and else a NumPy array. It packs w on every call; Conv does so once.
+    y is on x's GPU, or else a NumPy array. It packs w on every call; Conv does so once.
     """
     operation = convolution(stride, padding, padding_end, dilation, groups, padding_mode)
     return _call(operation, x, w, bias, residual, device, Options(**options))
@@ -102,7 +108,7 @@ def conv_transpose(
     padding_end: Sizes | None = None,
     residual: Operand | None = None,
     **options: Unpack[Keywords],
-) -> Array | Tensor:
+) -> Result:
     """PyTorch's conv_transpose1d, 2d or 3d of x [n, c, ...] with w [c, k / groups, ...]."""
     operation = transposed_convolution(stride, padding, padding_end, dilation, groups, output_padding)
     return _call(operation, x, w, bias, residual, device, Options(**options))
@@ -117,6 +123,6 @@ def matmul(
     device: Device | str | None = None,
     residual: Operand | None = None,
     **options: Unpack[Keywords],
-) -> Array | Tensor:
+) -> Result:
     """PyTorch's linear: x [..., k] times the transpose of w [m, k]. With w [batch, m, k], x is [batch, ..., k]."""
     return _call(UNPACKED, x, w, bias, residual, device, Options(**options))

@@ -6,8 +6,8 @@ from typing import NamedTuple, Unpack, overload
 
 from . import _core
 from ._arrays import Array, Quantized, SupportsDLPack, copy
-from ._devices import Device, Tensor, as_device
-from ._plans import Operand, Plan, read_filter, read_input
+from ._devices import Device, Tensor
+from ._plans import Operand, Plan, Result, device_for, read_filter, read_input
 from ._problems import (
     Input,
     Keywords,
@@ -44,7 +44,7 @@ class Layer:
         device: Device | str | None,
         options: Options,
     ) -> None:
-        self.device = w.device if device is None and isinstance(w, Tensor) else as_device(device)
+        self.device = device_for(w, device)
         self._operation = operation
         self._options = options
         self._filter, values, bias_values = read_filter(w, bias)
@@ -77,8 +77,8 @@ class Layer:
     def __call__(self, x: Tensor, residual: Operand | None = None) -> Tensor: ...
     @overload
     def __call__(self, x: SupportsDLPack, residual: Operand | None = None) -> Array: ...
-    def __call__(self, x: Operand, residual: Operand | None = None) -> Array | Tensor:
-        """Gives a Tensor if x is one, and else a NumPy array."""
+    def __call__(self, x: Operand, residual: Operand | None = None) -> Result:
+        """Gives a Tensor if x is one, a PyTorch tensor if x is one on a GPU, and else a NumPy array."""
         source, memory = read_input(self._operation, x, residual)
         plan, weights = self._plans.get(source) or self._plan(source)
         return plan.run(self.device, memory, residual, weights)

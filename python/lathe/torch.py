@@ -42,7 +42,8 @@ class Snapshot:
 
     def __init__(self, tensor: torch.Tensor) -> None:
         # Memory that is shared with NumPy or a file is not resizable. Shared memory can change behind PyTorch's back.
-        private = tensor.untyped_storage().resizable() and not tensor.is_shared() and not tensor.is_pinned()
+        shared = tensor.is_cpu and (tensor.is_shared() or tensor.is_pinned())  # every CUDA tensor says that it is
+        private = tensor.untyped_storage().resizable() and not shared
         with self._cloning:
             self.values = torch._lazy_clone(tensor.detach()) if private else tensor.detach().clone()
         self.place = _place(self.values)
@@ -50,7 +51,9 @@ class Snapshot:
     def matches(self, tensor: torch.Tensor) -> bool:
         if _place(tensor) == self.place:
             return True
-        if tensor.dtype != self.values.dtype or not torch.equal(tensor, self.values):
+        if (tensor.dtype, tensor.device) != (self.values.dtype, self.values.device) or not torch.equal(
+            tensor, self.values
+        ):
             return False
         fresh = Snapshot(tensor) if isinstance(tensor, nn.Parameter) else self
         self.values, self.place = fresh.values, fresh.place
@@ -71,10 +74,13 @@ def _is_plain_inference(tensors: list[torch.Tensor]) -> bool:
     """Whether values are all that is wanted: no gradient, tangent, trace, batching or cast would be lost."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
         return False
-    if torch.is_autocast_enabled("cpu") or torch._C._are_functorch_transforms_active():
+    if type(tensors[0]) not in PLAIN or not (tensors[0].is_cpu or tensors[0].is_cuda):
+        return False
+    device = tensors[0].device
+    if torch.is_autocast_enabled(device.type) or torch._C._are_functorch_transforms_active():
         return False
     for tensor in tensors:
-        if type(tensor) not in PLAIN or not tensor.is_cpu or tensor.layout != torch.strided or tensor.is_nested:
+        if type(tensor) not in PLAIN or tensor.device != device or tensor.layout != torch.strided or tensor.is_nested:
             return False
         if tensor.dtype not in TYPES or tensor.dtype != tensors[0].dtype or tensor.is_neg() or not tensor.numel():
             return False
@@ -105,7 +111,7 @@ class _Accelerated(nn.modules.conv._ConvNd):
         # Exporting a parameter itself would count as a write to it.
         values = [parameter.detach().clone() for parameter in parameters]
         common: dict[str, Any] = settings._asdict() | {
-            "device": Device(settings.device, threads=threads),
+            "device": None if values[0].is_cuda else Device(settings.device, threads=threads),
             "w": values[0],
             "bias": values[1] if len(values) > 1 else None,
             "stride": self.stride,
@@ -130,11 +136,13 @@ class _Accelerated(nn.modules.conv._ConvNd):
             return None
         batched = x.ndim != weight.ndim - 1
         try:
-            y = self._layer(parameters, output_padding)(x.detach() if batched else x.detach()[None])
+            y: Any = self._layer(parameters, output_padding)(x.detach() if batched else x.detach()[None])
         except ValueError:  # PyTorch can do it, or else has its own words for the mistake
             return None
         if not batched:
             y = y[0]
+        if isinstance(y, torch.Tensor):
+            return y
         return torch.from_numpy(y.view("int16")).view(torch.bfloat16) if y.dtype == BFLOAT16 else torch.from_numpy(y)
 
 
@@ -187,6 +195,7 @@ def accelerate(
     """Makes the model's convolutions Lathe's, in place, and returns it. Parameters, hooks and state keys stay.
 
     Call the model under torch.no_grad() or torch.inference_mode(): a call that needs a gradient is left to PyTorch.
+    `device` is for tensors on the host; those on an NVIDIA GPU are computed there.
     """
     name = Device(device).info.name
     # A mistake in the options shows now, and not in the middle of some later call.

@@ -11,7 +11,7 @@ function(add_python_test name)
   set_tests_properties(python.${name} PROPERTIES FIXTURES_REQUIRED python ENVIRONMENT "${test_ENV}")
 endfunction()
 
-add_python_test(cpu FILES operations interface torch layers)
+add_python_test(cpu FILES operations interface torch layers cuda)
 add_python_test(install FILES install)
 if(lavapipe_8)
   add_python_test(lavapipe FILES operations ENV ${lavapipe_8} PYTEST_ADDOPTS=--capture=no)
