@@ -37,7 +37,7 @@ target_link_libraries(faulty_lathe PRIVATE lathe_command_objects test_support)
 target_link_options(faulty_lathe PRIVATE LINKER:--wrap=lathe_device_open)
 
 # Runs test_FILE.py, with any more arguments for pytest.
-function(add_python_test name file)
+function(add_pytest name file)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B -m pytest -q -p no:cacheprovider
                                 ${CMAKE_CURRENT_SOURCE_DIR}/test_${file}.py ${ARGN})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT LATHE_BUILD=${PROJECT_BINARY_DIR})
@@ -48,7 +48,7 @@ if(NOT LATHE_SANITIZE) # a sanitizer brings symbols and libraries of its own
   list(APPEND in_python onnx library report)
 endif()
 foreach(name ${in_python})
-  add_python_test(${name} ${name})
+  add_pytest(${name} ${name})
 endforeach()
 
 # ---- Every solver on every device ----

@@ -17,8 +17,7 @@ cmake_path(SET vulkan_libraries NORMALIZE ${VALIDATION_LAYER_DIR}/../../../lib)
 foreach(lanes 4 8 16)
   math(EXPR bits "32 * ${lanes}")
   set(lavapipe_${lanes}
-      LATHE_TEST_DEVICE=vulkan LP_NATIVE_VECTOR_WIDTH=${bits}
-      MESA_SHADER_CACHE_DIR=${LATHE_SHADER_CACHE}/${lanes}
+      LATHE_TEST_DEVICE=vulkan LP_NATIVE_VECTOR_WIDTH=${bits} MESA_SHADER_CACHE_DIR=${LATHE_SHADER_CACHE}/${lanes}
       LD_LIBRARY_PATH=${vulkan_libraries} VK_DRIVER_FILES=${LAVAPIPE_ICD} VK_LAYER_PATH=${VALIDATION_LAYER_DIR}
       VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_LAYER_VALIDATE_SYNC=1 VK_LAYER_REPORT_FLAGS=error,warn,perf
       LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp
@@ -42,17 +41,18 @@ add_device_test(allocations lavapipe ENV ${lavapipe_8})
 
 if(NOT LATHE_SANITIZE MATCHES address)
   add_device_test(threads lavapipe ENV ${lavapipe_8})
-  add_device_test(vulkan_faults lavapipe ENV ${lavapipe_8}) # it counts leaks itself, and compiles for each fault
+  add_device_test(vulkan_faults lavapipe ENV ${lavapipe_8}) # it counts leaks itself
 endif()
 add_device_test(api lavapipe ENV ${lavapipe_8})
 add_device_test(searches lavapipe ENV ${lavapipe_8})
 add_device_test(solvers lavapipe-8 ARGS ${suite} 1 4 ENV ${lavapipe_8})
-set_tests_properties(solvers.lavapipe-8 PROPERTIES COST 1000) # the longest test starts first, or it ends alone
+set_tests_properties(solvers.lavapipe-8 PROPERTIES COST 1000) # the longest tests start first, or end alone
 if(NOT LATHE_SANITIZE) # the rest tries shaders, which no sanitizer sees
   set_property(TEST library APPEND PROPERTY ENVIRONMENT ${lavapipe_8} CMAKE_PREFIX_PATH=${vulkan_libraries}/..)
   # The fast precision is offered to every solver, so it alone will do.
-  add_python_test(onnx.lavapipe onnx -k "not exact")
+  add_pytest(onnx.lavapipe onnx -k "not exact")
   set_property(TEST onnx.lavapipe APPEND PROPERTY ENVIRONMENT ${lavapipe_8})
+  set_tests_properties(onnx.lavapipe PROPERTIES COST 1000)
   add_device_test(limits lavapipe ENV ${lavapipe_8})
   add_device_test(range lavapipe ENV ${lavapipe_8})
   add_device_test(solvers lavapipe-4 ARGS ${suite} 1 4 ENV ${lavapipe_4})

@@ -25,7 +25,8 @@ lathe_status lt_vk_trace(struct lathe_plan *plan) {
     struct launches *launches = &plan->launches;
     struct gpu_stream counter = {.base.device = plan->task.device, .trace = launches};
     TRY(plan->solver->enqueue(&counter.base, plan, &(struct operands){0}));
-    launches->seconds = plan->offer.seconds;
+    /* The model knows nothing of what descriptors cost, and it is the slowest GPUs that need them. */
+    launches->seconds = plan->offer.seconds * (gpu_has(gpu_of(plan->task.device), LATHE_FEATURE_ADDRESS) ? 1 : 4);
     for (size_t i = 0; i < launches->count; i++)
         launches->fingerprint += lt_vk_pipeline_identity(gpu_of(plan->task.device), launches->of[i].kernel);
     return lt_ok();
