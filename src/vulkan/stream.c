@@ -5,10 +5,13 @@
 #include "vulkan/bindings.h"
 #include "vulkan/launches.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 /* Enough to spread the cost of a submit, and few enough that the device starts while the host is still recording. */
 enum { DISPATCHES_PER_SUBMIT = 128 };
+
+static const double POLL_SECONDS = 4e-3;
 
 static const VkPipelineStageFlags ALL_STAGES = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
 static const VkAccessFlags SHADER_ACCESS = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT;
@@ -143,10 +146,23 @@ lathe_status lt_vk_flush(struct gpu_stream *stream) {
     return send(stream, commands_of(stream));
 }
 
+/* A thread that sleeps in the driver wakes 0.1 to 0.2 ms late, which is a fifth of a small model's decode step. */
+static lathe_status poll_briefly(const struct gpu *gpu, const struct submit *submit) {
+    const double until = lt_now() + POLL_SECONDS;
+    VkResult result = submit->in_flight ? VK_TIMEOUT : VK_SUCCESS;
+    while (result == VK_TIMEOUT && lt_now() < until) {
+        result = gpu->vk.WaitForFences(gpu->device, 1, &submit->done, true, 0);
+        sched_yield();
+    }
+    return result == VK_TIMEOUT ? lt_ok() : vk_status(result, "WaitForFences");
+}
+
 lathe_status lt_vk_wait(struct lathe_stream *base) {
     struct gpu_stream *stream = gpu_stream_of(base);
     /* Whatever fails, the caller is about to free what earlier submits use. */
     lathe_status status = lt_vk_flush(stream);
+    if (!status.code && !base->device->info.software)
+        status = poll_briefly(gpu_under(stream), &stream->submits[(stream->current + SUBMITS - 1) % SUBMITS]);
     for (int i = 0; i < SUBMITS; i++) {
         const lathe_status retired = retire(gpu_under(stream), &stream->submits[i]);
         if (!status.code) status = retired;
