@@ -54,6 +54,7 @@ if(NOT LATHE_SANITIZE) # the rest tries shaders, which no sanitizer sees
   set_property(TEST onnx.lavapipe APPEND PROPERTY ENVIRONMENT ${lavapipe_8})
   set_tests_properties(onnx.lavapipe PROPERTIES COST 1000)
   add_device_test(limits lavapipe ENV ${lavapipe_8})
+  add_device_test(climb lavapipe ENV ${lavapipe_8})
   add_device_test(range lavapipe ENV ${lavapipe_8})
   add_device_test(solvers lavapipe-4 ARGS ${suite} 1 4 ENV ${lavapipe_4})
   add_device_test(solvers lavapipe-16 ARGS ${suite} 1 4 ENV ${lavapipe_16})

@@ -211,6 +211,7 @@ struct lathe_stream;
 LATHE_API lathe_status lathe_stream_create(struct lathe_device *device, struct lathe_stream **stream);
 
 /* Starts whatever has not started, and returns when all of it is done. */
+/* On a GPU it polls for up to 4 ms before it sleeps. */
 LATHE_API lathe_status lathe_stream_wait(struct lathe_stream *stream);
 
 /* Waits first. */
@@ -256,7 +257,7 @@ struct lathe_plan_options {
     const struct lathe_weights *weights; /* if set, only candidates that can run these weights */
     const char *solver;                  /* if set, only this solver */
     const char *config;                  /* if set, only this configuration, as lathe_plan_describe gives it */
-    uint32_t candidates;                 /* the most configurations of one solver that are tried */
+    uint32_t candidates;                 /* of each solver to try; for each 8, tuning climbs a step further */
     uint32_t warmup, runs;               /* batches before and during timing */
     bool retune;                         /* LATHE_MEASURE times the candidates even if wisdom has the winner */
     double tuning_seconds; /* LATHE_MEASURE settles for its best so far after about this long; 0 for no limit */

@@ -12,6 +12,7 @@ struct candidate {
     struct lathe_trial trial;
     struct lathe_plan *plan;
     struct lathe_plan *bare; /* the same with y=f32 act=none; NULL if `plan` is that already */
+    bool was_centre;         /* of a step of the climb: see neighbours.h */
 };
 
 static inline bool candidate_is_ok(const struct candidate *candidate) {

@@ -62,14 +62,16 @@ static lathe_status find_advised(const struct subject *subject, const struct adv
 }
 
 static lathe_status follow_tuning(const struct subject *subject, bool unlimited, struct lathe_plan **plan) {
-    const struct advice advice = lt_lore_advice(subject, true, unlimited);
+    struct advice advice = lt_lore_advice(subject, true, unlimited);
+    const bool borrowed = advice.ratio > 1;
+    char *fixing = lt_config_fixing(advice.config);
+    if (fixing && borrowed) *fixing = '0';
     struct match match;
     TRY(find_advised(subject, &advice, TUNED_REACH, &match));
     if (!match.found) return lt_ok();
     struct candidate candidate = lt_candidate(advice.solver, &match.offer);
     TRY(take_if_right(subject, &candidate, plan));
     if (!*plan) return lt_ok();
-    const bool borrowed = advice.ratio > 1;
     (*plan)->info.origin = borrowed          ? LATHE_ORIGIN_BORROWED
                            : advice.finished ? LATHE_ORIGIN_TUNED
                                              : LATHE_ORIGIN_STOPPED;

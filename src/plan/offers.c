@@ -20,6 +20,17 @@ void lt_config_text(const struct solver *solver, const struct offer *offer, char
     print_knobs(solver, offer->knob, ~0U, text);
 }
 
+void lt_config_along(const struct solver *solver, const struct offer *offer, int knob,
+                     char pattern[LATHE_CONFIG_TEXT_SIZE]) {
+    print_knobs(solver, offer->knob, ~(1U << knob), pattern);
+}
+
+char *lt_config_fixing(char *config) {
+    static const char setting[] = " " FIXED_KNOB "=1";
+    char *found = strstr(config, setting);
+    return found ? found + strlen(setting) - 1 : NULL;
+}
+
 static struct pin read_knobs(const char *config) {
     struct pin pin = {0};
     for (int k = 0; k < MAX_KNOBS && (config = strchr(config, '=')); k++) {

@@ -35,4 +35,11 @@ void lt_config_text(const struct solver *solver, const struct offer *offer, char
 void lt_config_pattern(const struct lathe_device *device, const struct solver *solver, const char *config,
                        char pattern[LATHE_CONFIG_TEXT_SIZE]);
 
+/* The configuration, with a * for one knob. */
+void lt_config_along(const struct solver *solver, const struct offer *offer, int knob,
+                     char pattern[LATHE_CONFIG_TEXT_SIZE]);
+
+/* Where the text sets FIXED_KNOB, or NULL. */
+char *lt_config_fixing(char *config);
+
 #endif

@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 #include "base/status.h"
+#include "plan/neighbours.h"
 #include "plan/offers.h"
 #include "plan/plan.h"
 
@@ -49,6 +50,22 @@ lathe_status lt_survey_gather(struct lathe_survey *survey, const struct lathe_pl
     return named_one_exists ? lt_ok()
                             : FAIL(LATHE_BAD_ARGUMENT, "solver=%s: %s has none of that name", options->solver,
                                    task->device->info.name);
+}
+
+lathe_status lt_survey_insert(struct lathe_survey *survey, size_t at, struct candidate candidate) {
+    struct candidate *all = realloc(survey->candidates, (survey->count + 1) * sizeof *all);
+    if (!all) return lt_out_of_memory();
+    memmove(all + at + 1, all + at, (survey->count++ - at) * sizeof *all);
+    all[at] = candidate;
+    survey->candidates = all;
+    return lt_ok();
+}
+
+struct candidate *lt_survey_find(const struct lathe_survey *survey, const struct solver *solver,
+                                 const struct offer *offer) {
+    for (struct candidate *c = survey->candidates; c < survey->candidates + survey->count; c++)
+        if (c->solver == solver && !memcmp(c->offer.knob, offer->knob, sizeof offer->knob)) return c;
+    return NULL;
 }
 
 struct candidate *lt_survey_best(const struct lathe_survey *survey, const struct solver *solver, bool by_measurement) {
@@ -137,6 +154,22 @@ static lathe_status examine_until_one_passes(struct lathe_survey *survey, const 
     return lt_ok();
 }
 
+/* With no times to go by it takes one step, from the untuned choice, so that what only a climb reaches is checked too.
+ */
+static lathe_status climb(struct lathe_survey *survey, const struct lathe_survey_options *options) {
+    struct lathe_survey_options quiet = *options;
+    quiet.progress = NULL;
+    for (uint32_t step = 0; step < lt_climbing_steps(&options->plan); step++) {
+        const struct candidate *best = lt_survey_best(survey, NULL, options->timed);
+        if (!best) break;
+        size_t champion = best - survey->candidates, added;
+        TRY(lt_survey_add_neighbours(survey, champion + 1, &options->plan, &added));
+        if (added) TRY(lt_examine(&survey->task, survey->candidates + champion, 1 + added, &quiet));
+        if (!options->timed) break;
+    }
+    return lt_ok();
+}
+
 static void choose(struct lathe_survey *survey, bool timed) {
     struct candidate *best = lt_survey_best(survey, NULL, timed), *baseline = NULL;
     if (!best) return;
@@ -155,6 +188,7 @@ static lathe_status conduct(struct lathe_survey *survey, const struct lathe_surv
         if (options->timed && options->plan.candidates != UINT32_MAX)
             lt_survey_drop_hopeless(survey, options->plan.candidates);
         TRY(lt_examine(&survey->task, survey->candidates, survey->count, options));
+        TRY(climb(survey, options));
     }
     choose(survey, options->timed);
     return lt_ok();

@@ -13,6 +13,12 @@ struct lathe_survey {
 /* Adds each solver's most promising configurations, or its refusal. */
 lathe_status lt_survey_gather(struct lathe_survey *survey, const struct lathe_plan_options *options);
 
+lathe_status lt_survey_insert(struct lathe_survey *survey, size_t at, struct candidate candidate);
+
+/* The candidate with that configuration, or NULL. */
+struct candidate *lt_survey_find(const struct lathe_survey *survey, const struct solver *solver,
+                                 const struct offer *offer);
+
 /* Compiling is what tuning costs. A solver that is far behind keeps one configuration, for its row. */
 void lt_survey_drop_hopeless(struct lathe_survey *survey, uint32_t candidates);
 

@@ -1,5 +1,5 @@
-/* A kernel is not compiled for the length of its input, so it is verified on the smallest stand-in for the problem that
- * runs the same configuration on the same compiled code. */
+/* A kernel is seldom compiled for the length of its input, so it is verified on the smallest stand-in for the problem
+ * that runs the same configuration on the same compiled code. */
 #include "plan/proof.h"
 
 #include "base/arith.h"
@@ -63,12 +63,13 @@ static lathe_status find_twin(const struct task *stand_in, const struct candidat
     return lt_ok();
 }
 
-static lathe_status find_stand_in(const struct task *task, const struct candidate *candidate, struct task *stand_in,
+static lathe_status find_stand_in(const struct task *task, struct candidate *candidate, struct task *stand_in,
                                   struct candidate *twin) {
     struct lathe_plan_options options = lathe_plan_defaults();
     options.scratch_limit = task->scratch_limit; /* solvers size their passes by it */
     size_t tried_bytes = 0;
-    for (int64_t positions = FEWEST_POSITIONS; positions < MAX_ELEMENTS; positions *= 2) {
+    const bool fixed = lt_config_fixing(candidate->trial.plan.config);
+    for (int64_t positions = FEWEST_POSITIONS; !fixed && positions < MAX_ELEMENTS; positions *= 2) {
         const struct lathe_problem problem = shrunk(&task->problem, positions);
         /* Reflecting and wrapping need an input as long as the padding. */
         if (lt_task(task->device, &problem, &options, stand_in).code) continue;

@@ -7,9 +7,13 @@
 #include "problem/form.h"
 #include "problem/problem.h"
 
-enum { MAX_KNOBS = 16, MAX_PACKING_PARAMETERS = 6 };
+enum { MAX_KNOBS = 18, MAX_PACKING_PARAMETERS = 6 };
 
-/* The one configuration that a search is for. */
+/* The name of the knob that, if it is set, compiles a kernel for one length and batch. Only tuning sets it, and other
+ * sizes borrow the winner without it. */
+#define FIXED_KNOB "fixed"
+
+/* The one configuration that a search is for, or its neighbours along one knob. */
 struct pin {
     int32_t knob[MAX_KNOBS];
     unsigned fixed; /* a bit for each knob that must have that value */

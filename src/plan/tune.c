@@ -1,16 +1,16 @@
 /* Tuning goes down the cost model's ranking in heats. The winner so far runs in each, and is stored after each, so
- * that stopping at any moment loses one heat at most. */
+ * that stopping at any moment loses one heat at most. The last heats are against the neighbours of the best. */
 #include "plan/tune.h"
 
 #include "base/arith.h"
 #include "base/clock.h"
 #include "base/status.h"
-#include "plan/planner.h"
+#include "plan/neighbours.h"
+#include "plan/offers.h"
 #include "plan/proof.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { FIRST_HEAT = 3, LARGEST_HEAT = 32 };
 
@@ -18,6 +18,7 @@ struct tournament {
     const struct subject *subject;
     struct lathe_survey field; /* candidates[0] to [next - 1] have run; the last of them is the champion, if it is ok */
     size_t next;
+    uint32_t steps_left; /* of the climb */
 };
 
 static int by_estimate(const void *a, const void *b) {
@@ -33,24 +34,38 @@ static void swap(struct candidate *a, struct candidate *b) {
 }
 
 /* An earlier winner starts first, or a shorter tuning could replace it with a worse one. */
+static lathe_status put_champion_first(const struct subject *subject, struct lathe_survey *field) {
+    const struct advice earlier = lt_lore_advice(subject, true, false);
+    struct match match = {0};
+    const struct lathe_plan_options *options = subject->options;
+    if (earlier.solver) TRY(lt_offer_find(subject->task, earlier.solver, earlier.config, options, &match));
+    if (!match.found) return lt_ok();
+    struct candidate champion = lt_candidate(earlier.solver, &match.offer);
+    if (!lt_lore_screen(subject, &champion)) return lt_ok();
+    struct candidate *at = lt_survey_find(field, earlier.solver, &match.offer);
+    if (!at) return lt_survey_insert(field, 0, champion);
+    for (; at > field->candidates; at--) swap(at, at - 1);
+    return lt_ok();
+}
+
+/* Leaves out, from `first` on, those that cannot run or that wisdom has ruled out. */
+static void screen(const struct subject *subject, struct lathe_survey *field, size_t first) {
+    size_t kept = first;
+    for (size_t i = first; i < field->count; i++)
+        if (candidate_is_ok(&field->candidates[i]) && lt_lore_screen(subject, &field->candidates[i]))
+            field->candidates[kept++] = field->candidates[i];
+    field->count = kept;
+}
+
 static lathe_status line_up(struct tournament *tournament) {
     const struct subject *subject = tournament->subject;
     struct lathe_survey *field = &tournament->field;
     TRY(lt_survey_gather(field, subject->options));
-    size_t kept = 0;
-    for (size_t i = 0; i < field->count; i++)
-        if (candidate_is_ok(&field->candidates[i]) && lt_lore_screen(subject, &field->candidates[i]))
-            field->candidates[kept++] = field->candidates[i];
-    field->count = kept;
-    if (!kept) return lt_ok();
+    screen(subject, field, 0);
+    if (!field->count) return lt_ok();
     if (subject->options->candidates != UINT32_MAX) lt_survey_drop_hopeless(field, subject->options->candidates);
     qsort(field->candidates, field->count, sizeof *field->candidates, by_estimate);
-    const struct advice earlier = lt_lore_advice(subject, true, false);
-    for (size_t i = 0; i < field->count; i++)
-        if (field->candidates[i].solver == earlier.solver &&
-            !strcmp(field->candidates[i].trial.plan.config, earlier.config))
-            for (size_t at = i; at > 0; at--) swap(&field->candidates[at], &field->candidates[at - 1]);
-    return lt_ok();
+    return put_champion_first(subject, field);
 }
 
 /* One that was running when a process died gets a heat to itself, so that the next death has one suspect. */
@@ -75,6 +90,15 @@ static lathe_status race(const struct subject *subject, struct lathe_survey *hea
     return status;
 }
 
+static lathe_status climb(struct tournament *tournament) {
+    for (size_t added; tournament->next == tournament->field.count && tournament->steps_left;
+         tournament->steps_left--) {
+        TRY(lt_survey_add_neighbours(&tournament->field, tournament->next, tournament->subject->options, &added));
+        screen(tournament->subject, &tournament->field, tournament->next);
+    }
+    return lt_ok();
+}
+
 static lathe_status run_heat(struct tournament *tournament, size_t size) {
     struct candidate *newcomers = tournament->field.candidates + tournament->next, *winner;
     const bool defended = tournament->next && candidate_is_ok(newcomers - 1);
@@ -86,9 +110,11 @@ static lathe_status run_heat(struct tournament *tournament, size_t size) {
         if (candidate_is_ok(winner)) break;
     }
     if (!winner) return lt_ok();
-    lt_lore_advise(tournament->subject, true, winner, winner->trial.seconds,
-                   tournament->next == tournament->field.count);
     swap(winner, &newcomers[size - 1]);
+    TRY(climb(tournament));
+    const struct candidate *champion = &tournament->field.candidates[tournament->next - 1];
+    lt_lore_advise(tournament->subject, true, champion, champion->trial.seconds,
+                   tournament->next == tournament->field.count);
     return lt_ok();
 }
 
@@ -105,7 +131,7 @@ static lathe_status run_heats(struct tournament *tournament) {
 }
 
 lathe_status lt_tune(const struct subject *subject) {
-    struct tournament tournament = {subject, {*subject->task}};
+    struct tournament tournament = {subject, {*subject->task}, .steps_left = lt_climbing_steps(subject->options)};
     const lathe_status status = run_heats(&tournament);
     lt_survey_clear(&tournament.field);
     return status;

@@ -37,9 +37,14 @@ layout(local_size_x_id = 0) in;
 // With a count of 1 it leaves no loop behind, which a compiler that is told not to unroll otherwise does.
 #define ROLLED(i, count) [[dont_unroll]] for (uint i = 0; i < (count); i = (count) == 1 ? 1 : i + 1)
 
-// For outer loops over a ring of registers. Drivers refuse to unroll a large body, and then the ring goes to memory.
+// For outer loops, which drivers refuse to unroll if the body is large. A copy that the count rules out is still slow to
+// compile, so a shader has long rows of them only in a build of its own.
 #define ONCE(i, value, count, statement) if (value < (count)) { const uint i = value; statement; }
-#define UP_TO_THREE(i, count, statement) { ONCE(i, 0, count, statement) ONCE(i, 1, count, statement) ONCE(i, 2, count, statement) }
+#define TWICE(i, first, count, statement) ONCE(i, first, count, statement) ONCE(i, first + 1, count, statement)
+#define FOUR_TIMES(i, first, count, statement) TWICE(i, first, count, statement) TWICE(i, first + 2, count, statement)
+#define EIGHT_TIMES(i, first, count, statement) FOUR_TIMES(i, first, count, statement) FOUR_TIMES(i, first + 4, count, statement)
+#define SIXTEEN_TIMES(i, first, count, statement) EIGHT_TIMES(i, first, count, statement) EIGHT_TIMES(i, first + 8, count, statement)
+#define UP_TO_THREE(i, count, statement) { TWICE(i, 0, count, statement) ONCE(i, 2, count, statement) }
 
 // A value that does not matter. Assigning it frees a register, where the compiler cannot see that the old one is dead.
 uint anything() {

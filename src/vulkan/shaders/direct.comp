@@ -74,7 +74,7 @@ void main() {
     if (IS_PLANAR) run = take_grid(image, runs);
     block = take(image, GROUPS * ROW_BLOCKS);
     if (!IS_PLANAR) run = take_grid(image, runs);
-    if (image >= args.batch) return;
+    if (image >= batch_size()) return;
     group = block / ROW_BLOCKS;
     first_row = block % ROW_BLOCKS * TEAM_M;
     first = point_of(run, runs);

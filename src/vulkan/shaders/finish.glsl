@@ -82,20 +82,31 @@ void patch_barrier() {
         team_barrier();
 }
 
+void finish_patch(uint turn) {
+    if (turn > 0) patch_barrier();
+    // Registers need constant indices, even where `turn` is not one.
+    UNROLLED(p, PATCHES) if (p == turn) UNROLLED(m, PATCH_M) UNROLLED(n, PATCH_N) {
+        uint cell = PATCH_BY_POSITION ? n * FRAGMENT_N * PATCH_PITCH + m * FRAGMENT_M / 4
+                                      : m * FRAGMENT_M * PATCH_PITCH + n * FRAGMENT_N / 4;
+        store_sum(sum[p / PATCHES_N * PATCH_M + m][p % PATCHES_N * PATCH_N + n], team_index() * PATCH_CELLS + cell,
+                  PATCH_PITCH, PATCH_BY_POSITION);
+    }
+    patch_barrier();
+    uint reader = team_k() * LANES + lane_index();
+    ROLLED(part, PIECES / ABREAST)
+        write_lines(turn / PATCHES_N * PATCH_M, turn % PATCHES_N * PATCH_N, (part * ABREAST + reader % ABREAST) * WIDTH, reader / ABREAST);
+}
+
 // Needs a barrier since the last use of `cells`, and since share_row_terms().
 void finish() {
-    ROLLED(turn, PATCHES) {
-        if (turn > 0) patch_barrier();
-        // The loop stays rolled to keep one copy of the code that writes, but registers need constant indices.
-        UNROLLED(p, PATCHES) if (p == turn) UNROLLED(m, PATCH_M) UNROLLED(n, PATCH_N) {
-            uint cell = PATCH_BY_POSITION ? n * FRAGMENT_N * PATCH_PITCH + m * FRAGMENT_M / 4
-                                          : m * FRAGMENT_M * PATCH_PITCH + n * FRAGMENT_N / 4;
-            store_sum(sum[p / PATCHES_N * PATCH_M + m][p % PATCHES_N * PATCH_N + n], team_index() * PATCH_CELLS + cell,
-                      PATCH_PITCH, PATCH_BY_POSITION);
-        }
-        patch_barrier();
-        uint reader = team_k() * LANES + lane_index();
-        ROLLED(part, PIECES / ABREAST)
-            write_lines(turn / PATCHES_N * PATCH_M, turn % PATCHES_N * PATCH_N, (part * ABREAST + reader % ABREAST) * WIDTH, reader / ABREAST);
+#ifdef WRITTEN_OUT
+    // At a fixed size, unrolled patches share most of their index arithmetic.
+    const bool FEW = PATCHES <= 6;
+    if (FIXED_SIZE && FEW) {
+        FOUR_TIMES(turn, 0, PATCHES, finish_patch(turn))
+        TWICE(turn, 4, PATCHES, finish_patch(turn))
+        return;
     }
+#endif
+    ROLLED(turn, PATCHES) finish_patch(turn);
 }

@@ -7,11 +7,12 @@ const uint ALL_TAPS = TAPS_D * TAPS_H * TAPS_W, ALL_PHASES = PHASES_D * PHASES_H
 #define AXES(name) ivec3(name##_D, name##_H, name##_W)
 #define ARGUMENT(name, unused) ivec3(RANK > 2 ? args.name[0] : unused, RANK > 1 ? args.name[1] : unused, args.name[2])
 
-ivec3 in_size() { return ARGUMENT(in_size, 1); }
-ivec3 out_size() { return ARGUMENT(out_size, 1); }
-ivec3 extent() { return TRANSPOSED ? ARGUMENT(extent, 1) : out_size(); }
-ivec3 padding() { return ARGUMENT(pad, 0); }
-
+const bool FIXED_SIZE = BATCH > 0;
+uint batch_size() { return FIXED_SIZE ? BATCH : args.batch; }
+ivec3 in_size() { return FIXED_SIZE ? AXES(IN) : ARGUMENT(in_size, 1); }
+ivec3 out_size() { return FIXED_SIZE ? AXES(OUT) : ARGUMENT(out_size, 1); }
+ivec3 extent() { return !TRANSPOSED ? out_size() : FIXED_SIZE ? AXES(EXTENT) : ARGUMENT(extent, 1); }
+ivec3 padding() { return FIXED_SIZE ? AXES(PAD) : ARGUMENT(pad, 0); }
 
 uint volume(ivec3 size) { return size.x * size.y * size.z; }
 uint flatten(ivec3 at, ivec3 size) { return (at.x * size.y + at.y) * size.z + at.z; }
@@ -25,6 +26,7 @@ ivec3 unflatten(uint index, ivec3 size) {
 // take() for a radix that is known only at run time, where a division would delay a kernel's first load. The estimate
 // is at most one too small.
 uint take_by(inout uint index, uint radix, uint reciprocal) {
+    if (FIXED_SIZE) return take(index, radix);
     uint rest, unused;
     umulExtended(index, reciprocal, rest, unused);
     uint digit = index - rest * radix;
@@ -110,4 +112,4 @@ uint64_t y_index(uint image, uint group, uint filter_index, uint pixel) {
     return element_index(image, group, FILTERS, pixel, pixels) + uint64_t(filter_index) * (IS_PLANAR ? pixels : 1);
 }
 
-uint64_t y_elements() { return uint64_t(args.batch) * (GROUPS * FILTERS) * volume(extent()); }
+uint64_t y_elements() { return uint64_t(batch_size()) * (GROUPS * FILTERS) * volume(extent()); }

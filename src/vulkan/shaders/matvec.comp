@@ -169,6 +169,19 @@ void finish() {
     }
 }
 
+void consume_chunk(uint chunk) {
+    if (SLAB_CHUNKS < CHUNKS && chunk % SLAB_CHUNKS == 0 && chunk > 0) {
+        fetch_x(chunk);
+        barrier();
+        commit_x();
+        barrier();
+    }
+    UNROLLED(step, STEPS) {
+        consume(step, chunk % SLAB_CHUNKS * CHUNK + step * K_LANES + k_lane());
+        if (chunk + 1 < CHUNKS) fetch_step(chunk + 1, step);
+    }
+}
+
 void main() {
     uint index = workgroup_index();
     first_token = BATCHED ? take(index, CEIL_DIV(args.count, TOKENS)) * TOKENS : 0;
@@ -184,17 +197,10 @@ void main() {
     }
     commit_x();
     barrier();
-    [[dont_unroll]] for (uint chunk = 0; chunk < CHUNKS; chunk++) {
-        if (SLAB_CHUNKS < CHUNKS && chunk % SLAB_CHUNKS == 0 && chunk > 0) {
-            fetch_x(chunk);
-            barrier();
-            commit_x();
-            barrier();
-        }
-        UNROLLED(step, STEPS) {
-            consume(step, chunk % SLAB_CHUNKS * CHUNK + step * K_LANES + k_lane());
-            if (chunk + 1 < CHUNKS) fetch_step(chunk + 1, step);
-        }
-    }
+#ifdef WRITTEN_OUT
+    SIXTEEN_TIMES(chunk, 0, CHUNKS, consume_chunk(chunk))
+#else
+    [[dont_unroll]] for (uint chunk = 0; chunk < CHUNKS; chunk++) consume_chunk(chunk);
+#endif
     finish();
 }

@@ -12,13 +12,28 @@
 
 const uint ALL_STEPS = CEIL_DIV(ALL_TAPS * CHANNELS, FRAGMENT_K), OWN_STEPS = CEIL_DIV(ALL_STEPS, TEAMS_K * SPLITS);
 
-uint64_t weights_from[TEAM_M], inputs_from[TEAM_N];
 const uint RING = AHEAD + 1, LAP = RING * STEPS;
+const bool EVEN_PARTS = ALL_STEPS % (TEAMS_K * SPLITS) == 0, EVEN_LAPS = OWN_STEPS % LAP == 0;
+const bool EVEN_ROWS = ROW_FRAGMENTS % (TEAMS_M * TEAM_M) == 0;
+
+// A step of a team's first fragments. All others are constant distances away, and so take no registers to address.
+struct Place {
+    uint64_t weights, inputs;
+};
+
+Place steps_on(Place place, uint steps) {
+    return Place(place.weights + uint64_t(steps) * WEIGHT_BYTES, place.inputs + uint64_t(steps) * INPUT_BYTES);
+}
+
+uint row_fragments;
 uint weight_words[RING][TEAM_M][WEIGHT_WORDS], input_words[RING][TEAM_N][INPUT_WORDS];
 
-void fetch(uint slot, uint64_t step) {
-    UNROLLED(m, TEAM_M) LOAD_FRAGMENT(weight_words[slot][m], WEIGHT_WORDS, WEIGHT_OWNERS, weights_from[m] + step * WEIGHT_BYTES)
-    UNROLLED(n, TEAM_N) LOAD_FRAGMENT(input_words[slot][n], INPUT_WORDS, LANES, inputs_from[n] + step * INPUT_BYTES)
+void fetch(uint slot, Place place) {
+    UNROLLED(m, TEAM_M) {
+        uint rows_on = EVEN_ROWS ? m : row_fragment(m, row_fragments) - row_fragment(0, row_fragments);
+        LOAD_FRAGMENT(weight_words[slot][m], WEIGHT_WORDS, WEIGHT_OWNERS, place.weights + uint64_t(rows_on) * ALL_STEPS * WEIGHT_BYTES)
+    }
+    UNROLLED(n, TEAM_N) LOAD_FRAGMENT(input_words[slot][n], INPUT_WORDS, LANES, place.inputs + uint64_t(n) * ALL_STEPS * INPUT_BYTES)
 }
 
 void multiply(uint slot) {
@@ -31,36 +46,47 @@ void multiply(uint slot) {
     }
 }
 
+// Step `i` of the lap that starts `here`. Its last steps load the first of the next.
+void advance(uint i, Place here, Place next) {
+    fetch((i + AHEAD) % RING, steps_on(i + AHEAD < LAP ? here : next, (i + AHEAD) % LAP));
+    multiply(i % RING);
+}
+
 void main() {
-    uint row_fragments = CEIL_DIV(args.row_count, FRAGMENT_M);
+    row_fragments = CEIL_DIV(args.row_count, FRAGMENT_M);
     tile = locate_workgroup(CEIL_DIV(args.row_count, TILE_ROWS));
     uint first_step = (split * TEAMS_K + team_k()) * OWN_STEPS;
-    uint steps = ALL_STEPS % (TEAMS_K * SPLITS) == 0 ? OWN_STEPS : min(OWN_STEPS, ALL_STEPS - min(first_step, ALL_STEPS));
-    uint last_step = max(steps, 1) - 1;
-    first_step = min(first_step, ALL_STEPS - 1);
-    UNROLLED(m, TEAM_M) {
-        uint64_t fragment = uint64_t(group) * row_fragments + row_fragment(m, row_fragments);
-        weights_from[m] = args.w + row_terms_bytes(row_fragments) + (fragment * ALL_STEPS + first_step) * WEIGHT_BYTES +
-                          OWN_OFFSET(WEIGHT_WORDS, WEIGHT_OWNERS);
-    }
-    UNROLLED(n, TEAM_N) inputs_from[n] = inputs_address(n, ALL_STEPS) + uint64_t(first_step) * INPUT_BYTES;
+    uint left = EVEN_PARTS ? OWN_STEPS : min(OWN_STEPS, ALL_STEPS - min(first_step, ALL_STEPS));
+    uint64_t fragment = uint64_t(group) * row_fragments + row_fragment(0, row_fragments);
+    Place here = Place(args.w + row_terms_bytes(row_fragments) + fragment * ALL_STEPS * WEIGHT_BYTES + OWN_OFFSET(WEIGHT_WORDS, WEIGHT_OWNERS),
+                       inputs_address(0, ALL_STEPS));
+    here = steps_on(here, EVEN_PARTS ? first_step : min(first_step, ALL_STEPS - 1));
 
     fetch_row_terms(row_fragments);
-    UNROLLED(slot, AHEAD) fetch(slot, min(slot, last_step));
+    if (left >= LAP) UNROLLED(slot, AHEAD) fetch(slot, steps_on(here, slot));
     share_unscales();
     share_row_terms();
     clear_sums();
 
-    uint done = 0;
-    [[dont_unroll]] for (; done + LAP <= steps; done += LAP) {
-        UNROLLED(i, LAP) {
-            fetch((i + AHEAD) % RING, i + AHEAD < LAP ? uint64_t(done) + (i + AHEAD) : min(done + i + AHEAD, last_step));
-            multiply(i % RING);
-        }
+    [[dont_unroll]] for (; left >= LAP; left -= LAP) {
+        Place next = steps_on(here, left >= 2 * LAP ? LAP : 0); // the last lap loads its own start again, for nothing
+#ifdef LONGEST_LAP
+        // The compiler moves loads up as far as the registers allow, but drains them at the end of a lap.
+        SIXTEEN_TIMES(i, 0, LAP, advance(i, here, next))
+        SIXTEEN_TIMES(i, 16, LAP, advance(i, here, next))
+#if LONGEST_LAP > 32
+        SIXTEEN_TIMES(i, 32, LAP, advance(i, here, next))
+        SIXTEEN_TIMES(i, 48, LAP, advance(i, here, next))
+#endif
+#else
+        UNROLLED(i, LAP) advance(i, here, next);
+#endif
+        here = steps_on(here, LAP);
     }
-    [[dont_unroll]] for (; done < steps; done++) {
-        fetch(0, done);
+    if (!EVEN_PARTS || !EVEN_LAPS) [[dont_unroll]] for (; left > 0; left--) {
+        fetch(0, here);
         multiply(0);
+        here = steps_on(here, 1);
     }
     barrier();
     finish();

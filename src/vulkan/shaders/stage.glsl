@@ -43,7 +43,7 @@ void locate_items() {
         item_is_padding[i] = false;
         if (!FIXED_PIXELS) continue;
         Spot spot = window_spot(item_pixel(i));
-        uint pixel, pixels = volume(in_size()), image = BATCHED ? min(spot.image, args.batch - 1) : 0;
+        uint pixel, pixels = volume(in_size()), image = BATCHED ? min(spot.image, batch_size() - 1) : 0;
         item_is_padding[i] = !find_pixel(spot.at, pixel) || !spot.exists;
         item_element[i] = uint(element_index(image, group, CHANNELS, pixel, pixels));
         if (item_exists(i)) item_element[i] += item_cell(i) * CELL * (IS_PLANAR ? pixels : 1);
@@ -180,8 +180,6 @@ float unscale_of(uint position) {
     float unscale = power_of_two(-shift_for(largest_bits[GATHER ? position : 0]));
     return GUARDED && rescaled ? unscale : 1;
 }
-
-
 
 void commit(uint buffer_cell, bool scaled) {
     UNROLLED(i, ITEMS) {

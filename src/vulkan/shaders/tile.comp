@@ -1,6 +1,6 @@
 #version 460
 // Convolution and matmul in one pass from the caller's x to the caller's y. A tile of x and its halo are converted into
-// shared memory once and serve every tap. Weights go straight from global memory to registers, some steps ahead.
+// shared memory once and serve every tap. Matrices of weights go straight from global memory to registers, some steps ahead.
 #extension GL_GOOGLE_include_directive : require
 #include "common.glsl"
 #include "number.glsl"
@@ -49,17 +49,48 @@ const bool LATE_WEIGHTS = SPLIT_STAGES > 1 && !EARLY_WEIGHTS;
 uint weight_words[TURNS + AHEAD][TEAM_M][WEIGHT_WORDS];
 
 // Past the last step x is zero, and any finite weights will do.
-void fetch_weights(uint slot, uint stage, uint turn) {
+uint64_t weights_address(uint m, uint stage, uint turn) {
     uint step = (stage * TEAMS_K + team_k()) * STEPS;
     uint64_t first = args.w + row_terms_bytes(ROW_FRAGMENTS) + OWN_OFFSET(WEIGHT_WORDS, WEIGHT_OWNERS);
     if (ALL_STEPS % STAGE_STEPS == 0)
         first += uint64_t(step) * (HALO_TAPS * WEIGHT_BYTES) + turn * WEIGHT_BYTES;
     else
         first += uint64_t(min(step + turn / HALO_TAPS, ALL_STEPS - 1)) * (HALO_TAPS * WEIGHT_BYTES) + turn % HALO_TAPS * WEIGHT_BYTES;
+    uint64_t fragment = uint64_t(group) * ROW_FRAGMENTS + row_fragment(m, ROW_FRAGMENTS);
+    return first + fragment * ALL_STEPS * (HALO_TAPS * WEIGHT_BYTES);
+}
+
+void fetch_weights(uint slot, uint stage, uint turn) {
     UNROLLED(m, TEAM_M) {
-        uint64_t fragment = uint64_t(group) * ROW_FRAGMENTS + row_fragment(m, ROW_FRAGMENTS);
-        uint64_t address = first + fragment * ALL_STEPS * (HALO_TAPS * WEIGHT_BYTES);
+        uint64_t address = weights_address(m, stage, turn);
         LOAD_FRAGMENT(weight_words[slot][m], WEIGHT_WORDS, WEIGHT_OWNERS, address)
+    }
+}
+
+// Without matrices every lane needs every weight, so a load would bring only 16 bytes and a team would wait for each.
+// The teams that share rows fetch a whole stage of them together instead, and keep it at the end of its buffer.
+const bool STAGED_WEIGHTS = !ON_MATRICES;
+const uint TURN_CELLS = WEIGHT_BYTES / 16, TEAM_CELLS = TEAM_M * TURNS * TURN_CELLS;
+const uint OWN_CELLS = CEIL_DIV(TEAM_CELLS, TEAMS_N * LANES);
+uvec4 next_weights[OWN_CELLS];
+
+uint own_weight_cell(uint i) { return min((i * TEAMS_N + team_n()) * LANES + lane_index(), TEAM_CELLS - 1); }
+uint first_weight_cell(uint buffer_cell) { return buffer_cell + BUFFER_CELLS - (team_k() * TEAMS_M + team_m() + 1) * TEAM_CELLS; }
+
+void fetch_stage(uint stage) {
+    fetch(stage);
+    if (STAGED_WEIGHTS) UNROLLED(i, OWN_CELLS) {
+        uint m = own_weight_cell(i), cell = take(m, TURN_CELLS), turn = take(m, TURNS);
+        next_weights[i] = load128(weights_address(m, stage, turn) + cell * 16);
+    }
+}
+
+void commit_stage(uint buffer_cell) {
+    commit(buffer_cell, false);
+    UNROLLED(i, ITEMS) UNROLLED(j, CELL) fetched[i][j] = anything();
+    if (STAGED_WEIGHTS) UNROLLED(i, OWN_CELLS) {
+        cells[first_weight_cell(buffer_cell) + own_weight_cell(i)] = next_weights[i];
+        next_weights[i] = uvec4(anything());
     }
 }
 
@@ -76,16 +107,18 @@ Inputs shifted_inputs(uint buffer_cell, uint n, uint step, uint tap_y, uint tap_
 }
 
 // One step of channels under one column of taps.
-void multiply_column(uint buffer_cell, uint stage, uint step, uint tap_x) {
+void multiply_column(uint buffer_cell, uint stage, uint next_stage, uint step, uint tap_x) {
     Inputs inputs[TEAM_N + HALO_TAPS_H];
     UNROLLED(tap_y, HALO_TAPS_H) {
         uint turn = (step * HALO_TAPS_W + tap_x) * HALO_TAPS_H + tap_y;
-        if (AHEAD == 0) fetch_weights(turn, stage, turn);
         Weights weights[TEAM_M];
-        UNROLLED(m, TEAM_M) weights[m] = weights_in(turn, m);
+        UNROLLED(m, TEAM_M) {
+            if (STAGED_WEIGHTS) weights[m] = weights_at(first_weight_cell(buffer_cell) + (m * TURNS + turn) * TURN_CELLS, 1);
+            else weights[m] = weights_in(turn, m);
+        }
         uint later = turn + AHEAD;
-        if (AHEAD > 0 && (later < TURNS || LATE_WEIGHTS))
-            fetch_weights(later % TURNS, later < TURNS ? stage : min(stage + 1, end_stage() - 1), later % TURNS);
+        if (!STAGED_WEIGHTS && (later < TURNS || LATE_WEIGHTS))
+            fetch_weights(later % TURNS, later < TURNS ? stage : next_stage, later % TURNS);
         UNROLLED(n, TEAM_N) {
             uint row = SHARED_ROWS ? n + tap_y : n;
             if (!SHARED_ROWS || tap_y == 0 || n == TEAM_N - 1) inputs[row] = shifted_inputs(buffer_cell, n, step, tap_y, tap_x);
@@ -94,31 +127,39 @@ void multiply_column(uint buffer_cell, uint stage, uint step, uint tap_x) {
     }
 }
 
+// The stage is number `i` of the UNROLL in one lap of the main loop. All laps are whole.
+void run_stage(uint stage, uint i, bool has_work) {
+    uint buffer_cell = (UNROLL % BUFFERS == 0 ? i : stage) % BUFFERS * BUFFER_CELLS;
+    bool is_last = i + 1 == UNROLL && (UNROLL == SPLIT_STAGES || stage + 1 == end_stage());
+    if (BUFFERS == 1 && (i > 0 || stage != first_stage())) barrier();
+    commit_stage(buffer_cell);
+    if (EARLY_WEIGHTS) UNROLLED(turn, AHEAD) UNROLLED(m, TEAM_M) UNROLLED(word, WEIGHT_WORDS) {
+        weight_words[turn][m][word] = weight_words[TURNS + turn][m][word];
+        weight_words[TURNS + turn][m][word] = anything();
+    }
+    if (!is_last) {
+        if (EARLY_WEIGHTS) UNROLLED(turn, AHEAD) fetch_weights(TURNS + turn, stage + 1, turn);
+        fetch_stage(stage + 1);
+    }
+    barrier();
+    if (!SKIP_OUTSIDE || has_work)
+        UNROLLED(step, STEPS) UNROLLED(tap_x, HALO_TAPS_W) multiply_column(buffer_cell, stage, is_last ? stage : stage + 1, step, tap_x);
+}
+
 void sweep() {
     // A team's first position is its highest and leftmost, unless its fragments run across the ends of rows.
     bool has_work = (row_tile * TEAMS_M + team_m()) * TEAM_M < ROW_FRAGMENTS &&
                     (!STRIPS && TILE_H > 1 || output_spot(tile_position(0)).exists);
-    fetch(first_stage());
+    fetch_stage(first_stage());
     UNROLLED(turn, AHEAD) fetch_weights(EARLY_WEIGHTS ? TURNS + turn : turn, first_stage(), turn);
     share_row_terms();
     clear_sums();
-    [[dont_unroll]] for (uint stage = first_stage(); stage < end_stage(); stage++) {
-        uint buffer_cell = stage % BUFFERS * BUFFER_CELLS;
-        if (BUFFERS == 1 && stage != first_stage()) barrier();
-        commit(buffer_cell, false);
-        UNROLLED(i, ITEMS) UNROLLED(j, CELL) fetched[i][j] = anything();
-        if (EARLY_WEIGHTS) UNROLLED(turn, AHEAD) UNROLLED(m, TEAM_M) UNROLLED(word, WEIGHT_WORDS) {
-            weight_words[turn][m][word] = weight_words[TURNS + turn][m][word];
-            weight_words[TURNS + turn][m][word] = anything();
-        }
-        if (SPLIT_STAGES > 1 && stage + 1 < end_stage()) {
-            if (EARLY_WEIGHTS) UNROLLED(turn, AHEAD) fetch_weights(TURNS + turn, stage + 1, turn);
-            fetch(stage + 1);
-        }
-        barrier();
-        if (!SKIP_OUTSIDE || has_work)
-            UNROLLED(step, STEPS) UNROLLED(tap_x, HALO_TAPS_W) multiply_column(buffer_cell, stage, step, tap_x);
-        if (SPLIT_STAGES == 1) break;
+    [[dont_unroll]] for (uint stage = first_stage(); stage < end_stage(); stage += UNROLL) {
+        run_stage(stage, 0, has_work);
+#ifdef WRITTEN_OUT
+        if (UNROLL > 1) run_stage(stage + 1, 1, has_work);
+#endif
+        if (SPLIT_STAGES == UNROLL) break;
     }
 }
 

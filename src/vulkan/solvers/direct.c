@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { ROWS, RUN, THREADS, CHANNELS_AT_ONCE, UNROLL_TAPS, WARM };
+enum { ROWS, RUN, THREADS, CHANNELS_AT_ONCE, UNROLL_TAPS, WARM, FIXED };
 enum { MAX_UNROLLED_LOADS = 128, MAX_UNROLLED_MADDS = 1024 };
 
 struct state {
@@ -28,6 +28,7 @@ static struct constants constants_of(const struct task *task, const int32_t *kno
     constants.UNROLL_TAPS = knob[UNROLL_TAPS];
     constants.WARM_WEIGHTS = knob[WARM];
     constants.SKIP_HOLES = task->form.has_holes && task->problem.precision == LATHE_EXACT;
+    if (knob[FIXED]) lt_vk_fix_size(&task->form, &constants);
     return constants;
 }
 
@@ -75,11 +76,12 @@ static void offer_unrollings(const struct task *task, struct offer offer, struct
         if (thread_count(form, &constants) > UINT32_MAX - knob[THREADS]) continue;
         const struct work work = work_of(task, &constants);
         offer.seconds = lt_vk_seconds(gpu_of(task->device), &work);
-        lt_offer(offers, &offer);
-        struct offer warmed = offer;
-        warmed.knob[WARM] = 1;
         const int64_t terms = form->channels * form->taps;
-        if (constants.LAYOUT == LATHE_PLANAR && terms > 9 && terms < knob[THREADS]) lt_offer(offers, &warmed);
+        const bool may_warm = constants.LAYOUT == LATHE_PLANAR && terms > 9 && terms < knob[THREADS];
+        struct offer variant = offer;
+        for (variant.knob[WARM] = 0; variant.knob[WARM] <= may_warm; variant.knob[WARM]++)
+            for (variant.knob[FIXED] = 0; variant.knob[FIXED] <= (task->pin != NULL); variant.knob[FIXED]++)
+                lt_offer(offers, &variant);
     }
 }
 
@@ -115,7 +117,7 @@ static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan
 const struct solver lt_vk_direct = {
     .name = "direct",
     .families = FAMILIES_CONV,
-    .knobs = {"rows", "run", "threads", "channels", "unroll_taps", "warm"},
+    .knobs = {"rows", "run", "threads", "channels", "unroll_taps", "warm", FIXED_KNOB},
     .state_bytes = sizeof(struct state),
     .offer = offer,
     .prepare = prepare,

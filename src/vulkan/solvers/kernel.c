@@ -41,6 +41,15 @@ struct constants lt_vk_constants(const struct task *task) {
 #undef FOR_AXES
 }
 
+void lt_vk_fix_size(const struct form *form, struct constants *c) {
+    const struct form_axis *d = &form->axis[DEPTH], *h = &form->axis[HEIGHT], *w = &form->axis[WIDTH];
+    c->BATCH = form->batch;
+    c->IN_D = d->in, c->IN_H = h->in, c->IN_W = w->in;
+    c->OUT_D = d->out, c->OUT_H = h->out, c->OUT_W = w->out;
+    c->PAD_D = d->pad, c->PAD_H = h->pad, c->PAD_W = w->pad;
+    c->EXTENT_D = d->extent, c->EXTENT_H = h->extent, c->EXTENT_W = w->extent;
+}
+
 struct grid lt_vk_grid(const struct form *form, int64_t height, int64_t width) {
     return (struct grid){
         {form->axis[DEPTH].out, ceil_div(form->axis[HEIGHT].out, height), ceil_div(form->axis[WIDTH].out, width)}};

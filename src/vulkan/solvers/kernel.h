@@ -26,6 +26,9 @@ struct kernel {
 /* The constants that describe the problem; all others are zero. */
 struct constants lt_vk_constants(const struct task *task);
 
+/* Adds the batch and the lengths, for a configuration whose FIXED_KNOB is set. */
+void lt_vk_fix_size(const struct form *form, struct constants *constants);
+
 /* For one pass over the whole problem. */
 struct arguments lt_vk_arguments(const struct task *task, const struct operands *operands, struct grid grid);
 

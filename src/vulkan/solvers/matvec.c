@@ -13,12 +13,14 @@ struct matvec_shape {
     int32_t splits, tokens;
     int32_t dot; /* x is rounded to eight bits */
     struct block_layout layout;
+    int32_t unroll; /* the loop along k, wholly */
 };
 
 #define MATVEC_KNOBS                                                                                                   \
-    "threads", "k_lanes", "rows", "steps", "splits", "tokens", "dot", "group_rows", "group_blocks", "load_words"
+    "threads", "k_lanes", "rows", "steps", "splits", "tokens", "dot", "group_rows", "group_blocks", "load_words",      \
+        "unroll"
 
-enum { MAX_TOKENS = 8, MAX_X_ITEMS = 4, MAX_SUMS = 32 };
+enum { MAX_TOKENS = 8, MAX_X_ITEMS = 4, MAX_SUMS = 32, MAX_UNROLLED_CHUNKS = 16, MAX_UNROLLED_BLOCKS = 64 };
 
 struct state {
     struct kernel matvec, reduce;
@@ -76,8 +78,10 @@ static struct work work_of(const struct task *task, const struct matvec_shape *s
                  items = ceil(c->SLAB * size / 8 * s->tokens / s->threads);
     const double loading = awkward ? 80 : s->layout.load_words == 1 ? 16 : 10;
     const double decoding = lt_vk_block_unpacking(type) + (s->dot || !type_is_quantised(type) ? 0 : 3 * size);
+    /* With several tokens, lanes that read different parts of x wait for shared memory. */
+    const double queueing = lane_rows(s) < 32 ? 16.0 * (s->tokens - 1) : 0;
     const double each_block =
-        loading + decoding + s->tokens * (s->dot ? 20 + 3.0 / s->rows : size * (1 + 0.25 / s->rows));
+        loading + decoding + queueing + s->tokens * (s->dot ? 20 + 3.0 / s->rows : size * (1 + 0.25 / s->rows));
     const double x_reads = s->tokens * (s->dot ? 40 : 4 * size) / (lane_rows(s) > 1 ? 2 : 1);
     /* Lanes that are rows apart in memory use little of each line that they touch. */
     const double scatter = awkward ? 9 : lane_rows(s) == 1 ? fmax(1, 8.0 / s->k_lanes) : 1;
@@ -109,6 +113,12 @@ static void consider(const struct task *task, const struct matvec_shape *shape, 
                           .scratch_bytes = partial_bytes(task, shape->splits),
                           .packing = lt_block_packing(task, shape->layout)};
     memcpy(offer.knob, shape, sizeof *shape);
+    lt_offer(offers, &offer);
+    const int64_t chunks = chunks_of(task, shape);
+    if (!task->pin || !shape->dot || chunks == 1 || chunks > MAX_UNROLLED_CHUNKS ||
+        chunks * shape->steps * shape->rows * shape->tokens > MAX_UNROLLED_BLOCKS)
+        return;
+    offer.knob[offsetof(struct matvec_shape, unroll) / sizeof(int32_t)] = 1;
     lt_offer(offers, &offer);
 }
 
@@ -187,7 +197,8 @@ static lathe_status prepare(struct lathe_plan *plan) {
     struct constants constants;
     lay_out(&plan->task, &shape, &constants);
     state->matvec.workgroups = workgroups_of(&plan->task, &shape);
-    const struct shader *shader = shape.dot           ? &lt_shader_matvec_dot
+    const struct shader *shader = shape.unroll        ? &lt_shader_matvec_written_out
+                                  : shape.dot         ? &lt_shader_matvec_dot
                                   : constants.SHUFFLE ? &lt_shader_matvec_subgroups
                                                       : &lt_shader_matvec;
     TRY(lt_vk_pipeline(gpu_of(plan->task.device), shader, &constants, &state->matvec.pipeline));

@@ -3,6 +3,9 @@
 #include "vulkan/solvers/table.h"
 #include "vulkan/solvers/two_pass.h"
 
+/* Drivers unroll a short lap of the main loop. The shader has longer ones written out. */
+enum { MOST_UNROLLED_STEPS = 2, MOST_UNROLLED_LOADS = 24, LONG_LAP = 32, LONGEST_LAP = 64 };
+
 struct search {
     const struct task *task;
     struct offers *offers;
@@ -21,6 +24,7 @@ static int64_t lay_out(const struct task *task, const struct tiling *tiling, str
 }
 
 static void consider(const struct search *s, const struct tiling *t) {
+    if (!task_admits(s->task, t, sizeof *t)) return;
     const struct fragments *f = &s->fragments;
     struct constants constants;
     struct two_pass passes;
@@ -40,7 +44,7 @@ static void consider(const struct search *s, const struct tiling *t) {
     work.cache_bytes += steps * 4 * words * work.threads;
     work.fetched_bytes += steps * t->teams_k *
                           (double)(f->weight_bytes * t->team_m * t->teams_m + f->input_bytes * t->team_n * t->teams_n);
-    work.stages = steps / (t->ahead + 1);
+    work.stages = steps / (t->steps > MOST_UNROLLED_STEPS ? 4 : t->ahead + 1);
     work.memory_bytes += (double)(s->packing.bytes + passes.w.chunk_bytes);
     struct offer offer = {.seconds = lt_vk_two_pass_seconds(s->task, &passes, work),
                           .scratch_bytes = passes.scratch_bytes,
@@ -49,16 +53,33 @@ static void consider(const struct search *s, const struct tiling *t) {
     lt_offer(s->offers, &offer);
 }
 
+/* They are for teams whose sums leave no registers for a deep ring, and take seconds to compile. A whole search offers
+ * only the shorter kind, and only where nothing is left over; tuning comes to the others from its winner. */
+static void consider_long_laps(const struct search *s, struct tiling t, int64_t steps) {
+    const struct fragments *f = &s->fragments;
+    if (!f->on_matrices || t.team_m * t.team_n < 16 || t.team_m < 4 || steps < LONG_LAP * 3 / 4) return;
+    t.ahead = 1;
+    for (int64_t most = LONG_LAP; most <= LONGEST_LAP; most *= 2) {
+        const int64_t laps = ceil_div(steps, most);
+        t.steps = (int32_t)(steps / laps / 2);
+        const bool even = 2 * laps * t.steps * t.teams_k * t.splits == all_steps(s->task, f) &&
+                          s->task->form.rows % tile_rows(&t, f) == 0;
+        if (s->task->pin || (even && most == LONG_LAP)) consider(s, &t);
+    }
+}
+
 static void consider_tiling(void *context, struct tiling tiling) {
     static const int32_t leads[] = {1, 2, 3, 7};
     const struct search *s = context;
     const int64_t steps = ceil_div(all_steps(s->task, &s->fragments), (int64_t)tiling.teams_k * tiling.splits);
     for (size_t i = 0; i < COUNT_OF(leads) && leads[i] <= steps; i++) {
         tiling.ahead = leads[i];
-        /* Drivers will not unroll a longer loop. */
         const int32_t loads = (tiling.ahead + 1) * (tiling.team_m + tiling.team_n);
-        for (tiling.steps = 1; tiling.steps <= 2 && tiling.steps * loads <= 24; tiling.steps++) consider(s, &tiling);
+        for (tiling.steps = 1; tiling.steps <= MOST_UNROLLED_STEPS && tiling.steps * loads <= MOST_UNROLLED_LOADS;
+             tiling.steps++)
+            consider(s, &tiling);
     }
+    consider_long_laps(s, tiling, steps);
 }
 
 static const char *offer(const struct task *task, struct offers *offers) {
@@ -71,14 +92,18 @@ static const char *offer(const struct task *task, struct offers *offers) {
     return NULL;
 }
 
+static const struct shader *shader_for(const struct constants *c) {
+    if (!uses_matrices(c)) return &lt_shader_product;
+    if (c->STEPS <= MOST_UNROLLED_STEPS) return &lt_shader_product_matrix;
+    return c->STEPS * (c->AHEAD + 1) <= LONG_LAP ? &lt_shader_product_32 : &lt_shader_product_64;
+}
+
 static lathe_status prepare(struct lathe_plan *plan) {
     struct tiling tiling;
     memcpy(&tiling, plan->offer.knob, sizeof tiling);
     struct constants constants;
     lay_out(&plan->task, &tiling, &constants, plan->state);
-    return lt_vk_two_pass_prepare(&plan->task,
-                                  uses_matrices(&constants) ? &lt_shader_product_matrix : &lt_shader_product,
-                                  &constants, plan->state);
+    return lt_vk_two_pass_prepare(&plan->task, shader_for(&constants), &constants, plan->state);
 }
 
 #define PRODUCT_SOLVER(title, for_families)                                                                            \

@@ -6,6 +6,7 @@
 /* Longer unrolled loops compile slowly, and outgrow the instruction cache. */
 enum { MAX_UNROLLED_MATRICES = 300, MAX_UNROLLED_VECTORS = 320, MAX_ITEMS = 8 };
 enum { KEPT_FOR_EACH_TILING = 5 };
+static const double DOUBT = 1.005; /* ranks a variant just behind its usual form */
 
 struct search {
     const struct task *task;
@@ -36,16 +37,20 @@ static bool lay_out(const struct task *task, const struct fragments *f, const st
     layout->stages = ceil_div(all_stages, t->splits);
     layout->turns = t->steps * order.halo_taps;
     if (layout->stages * (t->splits - 1) >= all_stages) return false;
+    if (config->unroll > 1 && all_stages % ((int64_t)t->splits * config->unroll)) return false;
 
     struct constants *c = &layout->constants;
     lt_vk_tiling_constants(task, f, t, c);
-    const int64_t cells = lt_vk_staging_constants(&config->staging, tile_positions(t, f), stage_steps, c);
-    if (!cells) return false;
+    if (!lt_vk_staging_constants(&config->staging, tile_positions(t, f), stage_steps, c)) return false;
+    const int64_t stage_fragments = layout->turns * t->team_m * t->teams_m * t->teams_k;
+    if (!f->on_matrices) c->BUFFER_CELLS += stage_fragments * f->weight_bytes / 16;
     c->BUFFERS = config->buffers;
     if (c->BUFFERS > layout->stages) return false;
-    layout->shared_bytes = lt_vk_reserve_cells(task, c->BUFFERS * cells, c);
+    layout->shared_bytes = lt_vk_reserve_cells(task, (int64_t)c->BUFFERS * c->BUFFER_CELLS, c);
     c->SKIP_OUTSIDE = config->skip;
     c->EARLY_WEIGHTS = config->early;
+    c->UNROLL = config->unroll;
+    if (config->fixed) lt_vk_fix_size(form, c);
     if (c->LAYOUT == LATHE_PLANAR && !c->GATHER && !c->TRANSPOSED)
         c->WIDE_STORES &= form->axis[WIDTH].out % 4 == 0 && c->TILE_W % 4 == 0 && (c->STRIPS || c->TILE_H == 1);
 
@@ -79,6 +84,12 @@ static struct work work_of(const struct search *s, const struct layout *layout) 
         times * 4 * c->LANES * (weights * (double)f->weight_words + inputs * (double)f->input_words * conflicts);
     work.fetched_bytes += times / c->TEAMS_N * weights * (double)f->weight_bytes;
     work.turns = (double)layout->stages * turns / (c->AHEAD + 1);
+    if (!f->on_matrices) { /* weights are staged, like x */
+        const double own_words = weights * (double)f->weight_words / (c->TEAMS_N * c->LANES);
+        work.registers += own_words - (double)f->weight_words * c->TEAM_M / 2;
+        work.instructions += times * 3 * own_words * c->LANES;
+        work.turns = 0;
+    }
     work.memory_bytes += (double)s->packing.bytes;
     return work;
 }
@@ -101,6 +112,10 @@ static void consider(struct search *s, const struct tile_config *config, double 
     struct offer offer;
     if (!task_admits(s->task, config, sizeof *config) || !estimate(s, config, &offer)) return;
     offer.seconds *= doubt;
+    if (s->task->pin) {
+        s->take(s->context, &offer);
+        return;
+    }
     int rank = s->kept_count;
     while (rank > 0 && offer.seconds < s->kept[rank - 1].seconds) rank--;
     if (rank == KEPT_FOR_EACH_TILING) return;
@@ -109,28 +124,36 @@ static void consider(struct search *s, const struct tile_config *config, double 
     s->kept[rank] = offer;
 }
 
+/* These go with any configuration. They would crowd a whole search, so tuning comes to them from its winner. */
+static void consider_refinements(struct search *s, struct tile_config config, double doubt) {
+    const bool may_start_early =
+        config.tiling.ahead &&
+        s->order.terms > s->fragments->k * config.tiling.steps * config.tiling.teams_k * config.tiling.splits;
+    const int32_t open = s->task->pin != NULL;
+    for (config.early = 0; config.early <= may_start_early; config.early++)
+        for (config.unroll = 1; config.unroll <= 1 + (open && s->fragments->on_matrices); config.unroll++)
+            for (config.fixed = 0; config.fixed <= open; config.fixed++)
+                consider(s, &config, config.early ? doubt * DOUBT : doubt);
+}
+
 /* The model cannot tell what these small changes do. They rank a little behind, and measuring decides. */
 static void consider_variants(struct search *s, const struct tile_config *usual) {
-    const double doubt = 1.005;
     const struct form *form = &s->task->form;
     const struct fragments *f = s->fragments;
     const struct tiling *t = &usual->tiling;
     const int64_t stage_terms = f->k * t->steps * t->teams_k;
-    consider(s, usual, 1);
+    consider_refinements(s, *usual, 1);
     struct tile_config variant = *usual;
     variant.staging.pad = 0;
-    if (stage_terms == 2 * f->cell) consider(s, &variant, doubt);
-    variant = *usual;
-    variant.early = 1;
-    if (t->ahead && s->order.terms > stage_terms * t->splits) consider(s, &variant, doubt);
+    if (stage_terms == 2 * f->cell) consider_refinements(s, variant, DOUBT);
     variant = *usual;
     variant.skip = 1;
-    if (ceil_div(form->rows, f->m * t->team_m) % t->teams_m) consider(s, &variant, doubt);
+    if (ceil_div(form->rows, f->m * t->team_m) % t->teams_m) consider_refinements(s, variant, DOUBT);
     variant = *usual;
     variant.staging.shuffle = 1;
     if (f->on_matrices && s->method == TILE_GATHER && form->x.channel > 1 && form->taps > 1 &&
         form->channels % f->cell && tile_positions(t, f) % f->lanes == 0 && f->lanes >= f->cell)
-        consider(s, &variant, 1);
+        consider_refinements(s, variant, 1);
 }
 
 static void consider_widths(struct search *s, struct tile_config config) {
@@ -168,7 +191,7 @@ static void consider_tiling(void *context, struct tiling tiling) {
         if (turns * tiling.team_m * tiling.team_n > most ||
             (int64_t)tiling.steps * tiling.teams_k * tiling.splits >= 2 * all_steps)
             break;
-        /* Plain arithmetic is slow enough to hide its own loads. Matrices want as many ahead as the registers hold. */
+        /* Plain weights are staged with x. Matrices want as many ahead as the registers hold. */
         const int32_t choices[] = {1, 2, 3, 18 / tiling.team_m};
         for (size_t i = 0; i < (f->on_matrices ? COUNT_OF(choices) : 1) && (i == 0 || choices[i - 1] < turns); i++) {
             tiling.ahead = f->on_matrices ? (int32_t)min64(choices[i], turns) : 0;
@@ -212,8 +235,10 @@ lathe_status lt_vk_tile_prepare(const struct task *task, const struct fragments 
     if (!lay_out(task, fragments, &config, &layout)) return FAIL(LATHE_UNSUPPORTED, "the tile does not fit");
     kernels->grid = layout.grid;
     kernels->tile.workgroups = layout.workgroups;
-    TRY(lt_vk_pipeline(gpu_of(task->device), fragments->on_matrices ? &lt_shader_tile_matrix : &lt_shader_tile,
-                       &layout.constants, &kernels->tile.pipeline));
+    const struct shader *shader = !fragments->on_matrices             ? &lt_shader_tile
+                                  : config.unroll > 1 || config.fixed ? &lt_shader_tile_written_out
+                                                                      : &lt_shader_tile_matrix;
+    TRY(lt_vk_pipeline(gpu_of(task->device), shader, &layout.constants, &kernels->tile.pipeline));
     return lt_vk_reduce_prepare(task, config.tiling.splits, &kernels->reduce);
 }
 

@@ -13,9 +13,11 @@ struct tile_config {
     int32_t skip;    /* teams that lie wholly outside y leave out their arithmetic */
     int32_t early;   /* the next stage's first weights are loaded with its x */
     int32_t buffers; /* a second one saves a barrier in each stage, and takes room from the cache */
+    int32_t unroll;  /* stages in one lap of the main loop */
+    int32_t fixed;   /* compiled for this very size */
 };
 
-#define TILE_KNOBS TILING_KNOBS, STAGING_KNOBS, "skip", "early", "buffers"
+#define TILE_KNOBS TILING_KNOBS, STAGING_KNOBS, "skip", "early", "buffers", "unroll", FIXED_KNOB
 
 struct tile_kernels {
     struct kernel tile, reduce;
