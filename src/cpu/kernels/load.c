@@ -77,7 +77,8 @@ INLINE void transpose_squares(const struct patch *patch, enum lathe_type type, i
         transpose_square(patch, type, step, s, channels, min64(x, s->pixels - LANES), LANES);
 }
 
-static void transpose_stretch(const struct patch *patch, struct stretch s) {
+/* Inlined, because passing the stretch copies it with wide loads, which wait for every store before them. */
+INLINE void transpose_stretch(const struct patch *patch, struct stretch s) {
     const int64_t step = patch->x.step * patch->x.stride;
     const bool f32 = patch->type == LATHE_F32, whole = s.pixels >= LANES;
     if (whole && f32 && step == 1 && s.channels == LANES)

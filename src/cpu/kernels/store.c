@@ -76,7 +76,7 @@ INLINE void store_square(const struct sink *sink, bool bare, struct square *s, i
     s->index += pixels;
 }
 
-static void store_transposed(const struct sink *given, struct square s, int64_t phases, int64_t filters,
+INLINE void store_transposed(const struct sink *given, struct square s, int64_t phases, int64_t filters,
                              int64_t pixels) {
     const struct sink sink = *given;
     const bool bare = is_bare(&sink, 1);
