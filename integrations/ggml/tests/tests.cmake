@@ -11,7 +11,9 @@ endif()
 add_executable(ggml_graphs ${CMAKE_CURRENT_LIST_DIR}/graphs.c ${CMAKE_CURRENT_LIST_DIR}/rig.c)
 target_include_directories(ggml_graphs PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(ggml_graphs SYSTEM PRIVATE ${LATHE_LLAMA}/include)
-target_link_libraries(ggml_graphs PRIVATE test_support ${LATHE_LLAMA}/lib/libggml.so ${LATHE_LLAMA}/lib/libggml-base.so)
+# As flags, because that folder has a libgomp of its own, which CMake would warn of.
+target_link_libraries(ggml_graphs PRIVATE test_support -L${LATHE_LLAMA}/lib -lggml -lggml-base)
+set_target_properties(ggml_graphs PROPERTIES BUILD_RPATH ${LATHE_LLAMA}/lib)
 add_dependencies(ggml_graphs ggml-lathe)
 
 # With no folder for wisdom, every run verifies afresh.
