@@ -154,36 +154,57 @@ static lathe_status look_up(struct engine *engine, struct job *job) {
     return download(engine, &job->bias);
 }
 
-enum stage { PLAN, PACK, ADOPT, STAGES };
-
-static bool has_work(const struct job *job, enum stage stage) {
-    return stage == PACK ? job->packs : job->makes_plan && job->adopts == (stage == ADOPT);
+/* Of the jobs that adopt weights, or of the others. One that cannot adopt them is left without a plan. */
+static lathe_status make_plans(const struct engine *engine, struct job *const *jobs, int count, bool adopting) {
+    int wanted = 0;
+    for (int i = 0; i < count; i++) wanted += jobs[i]->makes_plan && jobs[i]->adopts == adopting;
+    if (!wanted) return ok();
+    struct lathe_plan_request *requests = calloc(wanted, sizeof *requests);
+    struct order {
+        struct lathe_plan_options options;
+        struct entry *entry;
+    } *orders = calloc(wanted, sizeof *orders);
+    lathe_status status = requests && orders ? ok() : out_of_memory();
+    for (int i = 0, next = 0; !status.code && i < count; i++) {
+        if (!jobs[i]->makes_plan || jobs[i]->adopts != adopting) continue;
+        orders[next] = (struct order){lathe_plan_defaults(), jobs[i]->plan};
+        if (adopting) orders[next].options.weights = jobs[i]->weights->weights;
+        requests[next] = (struct lathe_plan_request){&jobs[i]->step->problem, &orders[next].options};
+        next++;
+    }
+    if (!status.code) (void)lathe_plan_create_many(engine->device, requests, wanted);
+    for (int i = 0; requests && orders && i < wanted; i++) {
+        orders[i].entry->plan = requests[i].plan;
+        if (!status.code && !(adopting && requests[i].status.code == LATHE_UNSUPPORTED)) status = requests[i].status;
+    }
+    free(requests);
+    free(orders);
+    return status;
 }
 
-static lathe_status work(const struct engine *engine, struct job *job, enum stage stage) {
-    if (stage == PACK)
-        return recipe_pack(job->step, job->plan->plan, job->w.bytes, job->bias.bytes, &job->weights->weights);
-    struct lathe_plan_options options = lathe_plan_defaults();
-    if (stage == ADOPT) options.weights = job->weights->weights;
-    const lathe_status status = lathe_plan_create(engine->device, &job->step->problem, &options, &job->plan->plan);
-    return stage == ADOPT && status.code == LATHE_UNSUPPORTED ? ok() : status;
-}
-
-static lathe_status run_stage(const struct engine *engine, struct job *const *jobs, int count, enum stage stage) {
-    int busy = 0;
-    for (int i = 0; i < count; i++) busy += has_work(jobs[i], stage);
-    if (!busy) return ok();
-#pragma omp parallel for schedule(dynamic) num_threads(team_size(engine)) if (busy > 1)
-    for (int i = 0; i < count; i++) jobs[i]->status = has_work(jobs[i], stage) ? work(engine, jobs[i], stage) : ok();
-    for (int i = 0; i < count; i++) TRY(jobs[i]->status);
-    return ok();
+static lathe_status pack(const struct engine *engine, struct job *const *jobs, int count) {
+    int wanted = 0;
+    for (int i = 0; i < count; i++) wanted += jobs[i]->packs;
+    lathe_status failure = ok();
+#pragma omp parallel for schedule(dynamic) num_threads(team_size(engine)) if (wanted > 1)
+    for (int i = 0; i < count; i++) {
+        const struct job *job = jobs[i];
+        if (!job->packs) continue;
+        const lathe_status status =
+            recipe_pack(job->step, job->plan->plan, job->w.bytes, job->bias.bytes, &job->weights->weights);
+        if (!status.code) continue;
+#pragma omp critical
+        failure = status;
+    }
+    return failure;
 }
 
 static lathe_status run_round(struct engine *engine, struct job *const *jobs, int count) {
     engine->rounds++;
     for (int i = 0; i < count; i++) TRY(look_up(engine, jobs[i]));
-    for (enum stage stage = PLAN; stage < STAGES; stage++) TRY(run_stage(engine, jobs, count, stage));
-    return ok();
+    TRY(make_plans(engine, jobs, count, false));
+    TRY(pack(engine, jobs, count));
+    return make_plans(engine, jobs, count, true);
 }
 
 static lathe_status supply(struct engine *engine, struct job *const *jobs, int count) {

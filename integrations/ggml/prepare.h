@@ -22,7 +22,6 @@ struct job {
     bool makes_plan, packs; /* among the jobs that share them */
     bool adopts;            /* its plan must suit weights that another one packed */
     bool packs_its_own;
-    lathe_status status;
 };
 
 /* Works on the jobs side by side. Their recipes' tensors must hold what the steps are to read. */

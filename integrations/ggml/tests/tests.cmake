@@ -18,7 +18,8 @@ add_dependencies(ggml_graphs ggml-lathe)
 
 # With no folder for wisdom, every run verifies afresh.
 set(with_plugin GGML_BACKEND_PATH=$<TARGET_FILE:ggml-lathe> GGML_DISABLE_VULKAN=1 HOME= XDG_CACHE_HOME=)
-add_device_test(ggml_graphs cpu ENV ${with_plugin} LATHE_TEST_GGML_DEVICE=LatheCPU LATHE_SUITE=ggml-cpu.txt)
+add_device_test(ggml_graphs cpu ENV ${with_plugin} ${lavapipe_8} # which the plug-in lists
+                LATHE_TEST_GGML_DEVICE=LatheCPU LATHE_SUITE=ggml-cpu.txt)
 if(lavapipe_8)
   set(which "*")
   if(LATHE_SANITIZE) # these are about memory, and the rest mostly compile shaders
