@@ -317,6 +317,17 @@ class TestSuiteFiles:
         assert {row["suite"] for row in rows_of(lathe("list", *paths, "--format=csv"))} == {p.stem for p in paths}
 
 
+def test_a_sweep_is_a_valid_suite_that_its_seed_decides(lathe, tmp_path):
+    def sweep(seed):
+        command = [sys.executable, ROOT / "bench/sweep.py", "--count=300", "--varied", f"--seed={seed}"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    suite = tmp_path / "sweep.txt"
+    suite.write_text(sweep(1))
+    assert len(json.loads(lathe("list", "--format=json", suite).stdout)) == 300
+    assert sweep(1) == suite.read_text() != sweep(2)
+
+
 def test_a_table_lines_its_columns_up(lathe, step):
     assert lathe("list", step, "--case=down", "--case=head", "--set=w=f16").stdout.splitlines() == [
         "step",
