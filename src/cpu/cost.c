@@ -107,7 +107,7 @@ double lt_cpu_overlapped(const struct task *task, double arithmetic, double fetc
 }
 
 double lt_cpu_move_cycles(const struct task *task, enum lathe_type type, int64_t step, bool transposing) {
-    const bool scalar = step > (type == LATHE_F32 ? 2 : 1);
+    const bool scalar = step > 1 && !(type == LATHE_F32 && (step == 2 || step == 4));
     const struct rates *rates = rates_of(task);
     const double access = scalar ? 8 + (double)machine_of(task)->kernels->lanes : rates->move * (double)step;
     return access + (transposing ? rates->transpose : 0);

@@ -44,6 +44,10 @@ struct blocks {
 
 typedef void load_blocked_kernel(const struct patch *patch, const struct blocks *to);
 
+/* Here a vector holds neighbours in a row of planar x: the `taps` values from each coordinate of patch->x on. Each
+ * channel takes as many blocks as those need. */
+typedef void load_runs_kernel(const struct patch *patch, int64_t taps, const struct blocks *to);
+
 /* May write a vector past the end of each row. */
 typedef void load_planar_kernel(const struct patch *patch, float *to, int64_t channel_pitch, int64_t row_pitch);
 
@@ -216,6 +220,7 @@ struct kernels {
     int64_t lanes;
     int64_t panel; /* vectors of filters that fill the registers */
     load_blocked_kernel *load_blocked;
+    load_runs_kernel *load_runs;
     load_planar_kernel *load_planar;
     store_blocked_kernel *store_blocked;
     store_planar_kernel *store_planar;

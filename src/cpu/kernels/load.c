@@ -58,16 +58,18 @@ INLINE void transpose_square(const struct patch *patch, enum lathe_type type, in
     const int64_t stride = patch->channel_stride, given_step = patch->x.step * patch->x.stride;
     int64_t index = s->index + first * (step ? step : given_step);
     vec square[LANES];
-    UNROLLED for (int c = 0; c < LANES; c++, index += stride) {
-        square[c] = c >= channels ? splat(0)
-                    : step        ? load_elements(type, data, index, step, pixels)
-                                  : load_any(patch, index, given_step, pixels);
-    }
+    UNROLLED
+        for (int c = 0; c < LANES; c++, index += stride) {
+            square[c] = c >= channels ? splat(0)
+                        : step        ? load_elements(type, data, index, step, pixels)
+                                      : load_any(patch, index, given_step, pixels);
+        }
     transpose(square);
     float *to = s->to + first * s->pitch;
-    UNROLLED for (int x = 0; x < LANES; x++, to += s->pitch) {
-        if (x < pixels) store(to, square[x]);
-    }
+    UNROLLED
+        for (int x = 0; x < LANES; x++, to += s->pitch) {
+            if (x < pixels) store(to, square[x]);
+        }
 }
 
 /* The last square overlaps the one before it, so that all are whole. */
@@ -132,6 +134,42 @@ void KERNEL(load_blocked)(const struct patch *patch, const struct blocks *to) {
         }
 }
 
+/* A run that reaches into the padding. */
+static vec load_padded_run(const struct patch *patch, int64_t row, int64_t first, int64_t count) {
+    if (patch->pad_mode == LATHE_PAD_ZEROS && first >= 0)
+        return first < patch->x.size ? load_any(patch, row + first, 1, min64(count, patch->x.size - first)) : splat(0);
+    vec run = {0};
+    for (int i = 0; i < count; i++) {
+        const int64_t column = form_source(patch->pad_mode, first + i, patch->x.size);
+        if (column >= 0) run[i] = number_load(patch->type, patch->data, row + column);
+    }
+    return run;
+}
+
+INLINE void copy_runs(const struct patch *patch, int64_t row, int64_t first, int64_t count, float *to, int64_t pitch) {
+    const struct span x = patch->x;
+    const float *f32 = patch->type == LATHE_F32 ? patch->data : NULL;
+    for (int64_t i = 0; i < x.count; i++, first += x.step, to += pitch) {
+        if (row < 0)
+            store(to, splat(0));
+        else if (first < 0 || first + count > x.size)
+            store(to, load_padded_run(patch, row, first, count));
+        else
+            store(to, f32 ? load_first(f32 + row + first, count) : load_any(patch, row + first, 1, count));
+    }
+}
+
+void KERNEL(load_runs)(const struct patch *patch, int64_t taps, const struct blocks *to) {
+    float *block = to->data;
+    for (int64_t c = 0; c < patch->channels; c++)
+        for (int64_t tap = 0; tap < taps; tap += to->depth, block += to->block_pitch)
+            for (int64_t y = 0; y < patch->y.count; y++) {
+                const int64_t row = source_of(patch, &patch->y, y);
+                copy_runs(patch, row < 0 ? row : row + c * patch->channel_stride, patch->x.first + tap,
+                          min64(to->depth, taps - tap), block + y * patch->x.count * to->pixel_pitch, to->pixel_pitch);
+            }
+}
+
 INLINE void pad_row(const struct patch *patch, int64_t row, int64_t begin, int64_t end, float *to) {
     if (row < 0 || patch->pad_mode == LATHE_PAD_ZEROS) {
         for (int64_t x = begin; x < end; x += LANES) store(to + x, pinned(splat(0)));
@@ -171,16 +209,19 @@ static void untangle_square(const struct patch *patch, int64_t index, int64_t ch
     const int64_t step = patch->x.step * patch->x.stride;
     vec square[LANES];
     if (patch->type == LATHE_F32 && pixels == LANES) {
-        UNROLLED for (int x = 0; x < LANES; x++) square[x] =
-            load_first((const float *)patch->data + index + x * step, channels);
+        UNROLLED
+            for (int x = 0; x < LANES; x++)
+                square[x] = load_first((const float *)patch->data + index + x * step, channels);
     } else {
-        UNROLLED for (int x = 0; x < LANES; x++) square[x] =
-            x < pixels ? load_any(patch, index + x * step, 1, channels) : splat(0);
+        UNROLLED
+            for (int x = 0; x < LANES; x++)
+                square[x] = x < pixels ? load_any(patch, index + x * step, 1, channels) : splat(0);
     }
     transpose(square);
-    UNROLLED for (int c = 0; c < LANES; c++) {
-        if (c < channels) store(to + c * channel_pitch, square[c]);
-    }
+    UNROLLED
+        for (int c = 0; c < LANES; c++) {
+            if (c < channels) store(to + c * channel_pitch, square[c]);
+        }
 }
 
 static void untangle_rows(const struct patch *patch, float *to, int64_t channel_pitch, int64_t row_pitch) {
@@ -209,6 +250,8 @@ void KERNEL(load_planar)(const struct patch *patch, float *to, int64_t channel_p
         copy_rows(patch, LATHE_F32, 1, to, channel_pitch, row_pitch);
     else if (patch->type == LATHE_F32 && step == 2)
         copy_rows(patch, LATHE_F32, 2, to, channel_pitch, row_pitch);
+    else if (patch->type == LATHE_F32 && step == 4)
+        copy_rows(patch, LATHE_F32, 4, to, channel_pitch, row_pitch);
     else
         copy_rows(patch, patch->type, step, to, channel_pitch, row_pitch);
 }

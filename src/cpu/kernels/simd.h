@@ -175,15 +175,23 @@ INLINE vec load_halves(enum lathe_type type, const void *from) {
     return widen(type, bits);
 }
 
+/* Every other one of the first `reach` values, which fill two vectors at most. */
+INLINE vec load_evens(const float *from, int64_t reach) {
+    const vec low = load_first(from, min64(reach, LANES));
+    const vec high = reach > LANES ? load_first(from + LANES, reach - LANES) : splat(0);
+    return SHUFFLE(low, high, EVEN_LANE);
+}
+
 /* Elements `index`, `index + step`... of a tensor of any dense type, into the first `count` lanes. */
 INLINE vec load_elements(enum lathe_type type, const void *data, int64_t index, int64_t step, int64_t count) {
     if (type == LATHE_F32) {
         const float *from = (const float *)data + index;
         if (step == 1) return load_first(from, count);
-        if (step == 2) {
-            const int64_t reach = max64(2 * count - 1, 0);
-            const vec low = load_first(from, min64(reach, LANES));
-            const vec high = reach > LANES ? load_first(from + LANES, reach - LANES) : splat(0);
+        const int64_t reach = max64(step * (count - 1) + 1, 0);
+        if (step == 2) return load_evens(from, reach);
+        if (step == 4) {
+            const vec low = load_evens(from, min64(reach, 2 * LANES));
+            const vec high = reach > 2 * LANES ? load_evens(from + 2 * LANES, reach - 2 * LANES) : splat(0);
             return SHUFFLE(low, high, EVEN_LANE);
         }
         float values[LANES] = {0};
@@ -205,25 +213,30 @@ INLINE vec load_elements(enum lathe_type type, const void *data, int64_t index, 
 /* First inside each quad of lanes, then the quads: every shuffle is one instruction that needs no index register. */
 INLINE void transpose(vec rows[LANES]) {
     enum { QUADS = LANES / 4 };
-    UNROLLED for (int i = 0; i < LANES; i += 4) {
-        vec *r = rows + i;
-        const vec a = SHUFFLE(r[0], r[2], ZIP_LOW), b = SHUFFLE(r[0], r[2], ZIP_HIGH);
-        const vec c = SHUFFLE(r[1], r[3], ZIP_LOW), d = SHUFFLE(r[1], r[3], ZIP_HIGH);
-        r[0] = SHUFFLE(a, c, ZIP_LOW);
-        r[1] = SHUFFLE(a, c, ZIP_HIGH);
-        r[2] = SHUFFLE(b, d, ZIP_LOW);
-        r[3] = SHUFFLE(b, d, ZIP_HIGH);
-    }
-    UNROLLED for (int i = 0; i < 4; i++) {
-        UNROLLED for (int round = 0; round < QUADS / 2; round++) {
-            vec mixed[QUADS];
-            UNROLLED for (int q = 0; q < QUADS / 2; q++) {
-                mixed[q] = SHUFFLE(rows[8 * q + i], rows[8 * q + 4 + i], EVEN_QUADS);
-                mixed[q + QUADS / 2] = SHUFFLE(rows[8 * q + i], rows[8 * q + 4 + i], ODD_QUADS);
-            }
-            UNROLLED for (int q = 0; q < QUADS; q++) rows[4 * q + i] = mixed[q];
+    UNROLLED
+        for (int i = 0; i < LANES; i += 4) {
+            vec *r = rows + i;
+            const vec a = SHUFFLE(r[0], r[2], ZIP_LOW), b = SHUFFLE(r[0], r[2], ZIP_HIGH);
+            const vec c = SHUFFLE(r[1], r[3], ZIP_LOW), d = SHUFFLE(r[1], r[3], ZIP_HIGH);
+            r[0] = SHUFFLE(a, c, ZIP_LOW);
+            r[1] = SHUFFLE(a, c, ZIP_HIGH);
+            r[2] = SHUFFLE(b, d, ZIP_LOW);
+            r[3] = SHUFFLE(b, d, ZIP_HIGH);
         }
-    }
+    UNROLLED
+        for (int i = 0; i < 4; i++) {
+            UNROLLED
+                for (int round = 0; round < QUADS / 2; round++) {
+                    vec mixed[QUADS];
+                    UNROLLED
+                        for (int q = 0; q < QUADS / 2; q++) {
+                            mixed[q] = SHUFFLE(rows[8 * q + i], rows[8 * q + 4 + i], EVEN_QUADS);
+                            mixed[q + QUADS / 2] = SHUFFLE(rows[8 * q + i], rows[8 * q + 4 + i], ODD_QUADS);
+                        }
+                    UNROLLED
+                        for (int q = 0; q < QUADS; q++) rows[4 * q + i] = mixed[q];
+                }
+        }
 }
 
 /* A switch over a small count that calls `body(n)` with n constant, so that each n gets a register tile of its own.
@@ -250,6 +263,7 @@ INLINE void transpose(vec rows[LANES]) {
     }
 
 load_blocked_kernel KERNEL(load_blocked);
+load_runs_kernel KERNEL(load_runs);
 load_planar_kernel KERNEL(load_planar);
 store_blocked_kernel KERNEL(store_blocked);
 store_planar_kernel KERNEL(store_planar);

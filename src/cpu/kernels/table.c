@@ -4,6 +4,7 @@ const struct kernels KERNEL(kernels) = {
     .lanes = LANES,
     .panel = PANEL,
     .load_blocked = KERNEL(load_blocked),
+    .load_runs = KERNEL(load_runs),
     .load_planar = KERNEL(load_planar),
     .store_blocked = KERNEL(store_blocked),
     .store_planar = KERNEL(store_planar),

@@ -11,9 +11,10 @@
 struct blocked {
     struct job job;
     unsigned method;
-    struct panels panels;    /* the terms are [tap][block][channel] */
+    struct panels panels;    /* the terms are [tap][block][channel], or with runs [tap of the window][block][tap] */
     struct window window;    /* stored as [block][strand][y][x][lane] */
     int64_t columns, splits; /* of one item; items of one tile */
+    int64_t taps;            /* of the window */
     int64_t blocks;          /* in the window at one time: all of them, unless there is one tap */
     int64_t strand_pitch, block_pitch, sum_row_pitch, column_pitch;
     int64_t offsets_at, window_at, sums_at, extra_at; /* in scratch; the last is a panel, or col2im's columns */
@@ -25,8 +26,23 @@ _Static_assert(sizeof(struct blocked) <= LOWERING_STATE_BYTES, "the state has ou
 
 enum { SLAB_FILTERS = 64 };
 
+/* The form that the window serves. Runs leave it no taps along the width. */
+static struct form window_form(const struct form *form, unsigned method) {
+    struct form served = *form;
+    if (method & BLOCKED_RUNS) {
+        served.taps /= form->axis[WIDTH].taps;
+        served.axis[WIDTH].taps = 1;
+    }
+    return served;
+}
+
 static struct panels panels_of(const struct task *task, unsigned method) {
     struct panels panels = lt_cpu_panels(task);
+    if (method & BLOCKED_RUNS) {
+        const int64_t taps = task->form.axis[WIDTH].taps, parts = ceil_div(taps, panels.lanes);
+        panels.depth = ceil_div(taps, parts);
+        panels.blocks = task->form.channels * parts;
+    }
     if (method & BLOCKED_VERBATIM) panels.depth = min64(panels.lanes, task->form.channels);
     if (method & BLOCKED_AMX) {
         panels.depth = panels.lanes;
@@ -35,7 +51,7 @@ static struct panels panels_of(const struct task *task, unsigned method) {
     /* Channels-last y is written a slab at a time, and short runs of it miss the caches one by one. */
     if (task->form.y.channel == 1 && task->form.phases == 1)
         panels.slab = min64(SLAB_FILTERS / panels.lanes, panels.columns);
-    panels.terms = task->form.taps * panels.blocks * panels.depth;
+    panels.terms = window_form(&task->form, method).taps * panels.blocks * panels.depth;
     return panels;
 }
 
@@ -56,6 +72,20 @@ static void arrange(const void *context, const float *row, float *terms, int64_t
         }
 }
 
+static void arrange_runs(const void *context, const float *row, float *terms, int64_t pitch) {
+    const struct arrangement *a = context;
+    const int64_t taps = a->form->taps, across = a->form->axis[WIDTH].taps, lanes = a->panels.lanes;
+    const int64_t padded = a->panels.blocks / a->form->channels * a->panels.depth;
+    for (int64_t first = 0; first < taps; first += across)
+        for (int64_t c = 0; c < a->form->channels; c++)
+            for (int64_t tap = 0; tap < padded; tap++, terms += pitch) {
+                if (tap < across)
+                    memcpy(terms, row + (c * taps + first + tap) * lanes, lanes * sizeof *row);
+                else
+                    memset(terms, 0, lanes * sizeof *row);
+            }
+}
+
 static void split_panel(const struct machine *machine, float *panel, int64_t segments, int64_t vectors) {
     const int64_t segment = machine->kernels->lanes * vectors * machine->kernels->lanes;
     for (int64_t s = 0; s < segments; s += 2)
@@ -68,7 +98,7 @@ static lathe_status pack(const struct task *task, const struct packing *packing,
     const struct arrangement a = {&task->form, panels_of(task, method)};
     const struct panels *panels = &a.panels;
     float *weights = lt_cpu_pack_bias(task, bias, packed);
-    TRY(lt_cpu_pack_panels(task, panels, arrange, &a, w, weights));
+    TRY(lt_cpu_pack_panels(task, panels, method & BLOCKED_RUNS ? arrange_runs : arrange, &a, w, weights));
     if (method & BLOCKED_AMX)
         for (int64_t group = 0; group < task->form.groups; group++)
             for (int64_t column = 0; column < panels->columns; column += panels->width)
@@ -103,10 +133,17 @@ static void make_panel(const struct worker *worker, int64_t group, int64_t colum
 
 static void load_window(const struct worker *worker, const struct place *place, int64_t block, int64_t blocks) {
     const struct blocked *b = worker->state;
-    const int64_t depth = b->panels.depth, channels = worker->task->form.channels - block * depth;
-    lt_cpu_load_window(
-        worker, &b->window, place, block * depth, channels, b->strand_pitch,
-        &(struct blocks){worker->scratch + b->window_at, blocks, depth, b->block_pitch, b->panels.lanes});
+    const struct form *form = &worker->task->form;
+    const int64_t depth = b->panels.depth;
+    struct blocks to = {worker->scratch + b->window_at, blocks, depth, b->block_pitch, b->panels.lanes};
+    if (b->method & BLOCKED_RUNS) {
+        for (int64_t strand = 0; strand < b->window.strands; strand++, to.data += b->strand_pitch) {
+            const struct patch patch = lt_cpu_patch(worker, &b->window, place, strand, 0, form->channels);
+            worker->kernels->load_runs(&patch, form->axis[WIDTH].taps, &to);
+        }
+        return;
+    }
+    lt_cpu_load_window(worker, &b->window, place, block * depth, form->channels - block * depth, b->strand_pitch, &to);
     if (!(b->method & BLOCKED_AMX)) return;
     for (float *pair = worker->scratch + b->window_at; blocks > 0; blocks -= 2, pair += 2 * b->block_pitch)
         machine_of(worker->task)->amx->split(pair, pair + b->block_pitch, b->window.strands * b->strand_pitch);
@@ -114,11 +151,11 @@ static void load_window(const struct worker *worker, const struct place *place, 
 
 static void list_offsets(const struct worker *worker, int32_t *offset) {
     const struct blocked *b = worker->state;
-    const struct form *form = &worker->task->form;
+    const struct form form = window_form(&worker->task->form, b->method);
     const int64_t lanes = b->panels.lanes;
-    lt_cpu_list_taps(form, &b->window, b->strand_pitch, b->window.columns * lanes, lanes, offset);
+    lt_cpu_list_taps(&form, &b->window, b->strand_pitch, b->window.columns * lanes, lanes, offset);
     /* From the end, since the list grows in place. */
-    for (int64_t tap = form->taps - 1; tap >= 0; tap--)
+    for (int64_t tap = b->taps - 1; tap >= 0; tap--)
         for (int64_t block = b->blocks - 1; block >= 0; block--)
             offset[tap * b->blocks + block] = (int32_t)(offset[tap] + block * b->block_pitch);
 }
@@ -179,7 +216,7 @@ static void multiply_panel(const struct worker *worker, const struct place *plac
     struct blocked_product product = {
         .x = worker->scratch + b->window_at + (y.first * b->window.columns + x.first) * panels->lanes,
         .offset = (const int32_t *)(worker->scratch + b->offsets_at),
-        .segments = worker->task->form.taps * min64(b->blocks, panels->blocks - block),
+        .segments = b->taps * min64(b->blocks, panels->blocks - block),
         .depth = panels->depth,
         .runs = one_run ? 1 : y.count,
         .length = x.count + (one_run ? (y.count - 1) * b->window.columns : 0),
@@ -238,14 +275,17 @@ static void run(const struct worker *worker, int64_t item) {
 
 static struct blocked lay_out(const struct task *task, unsigned method, const int32_t *knob) {
     const struct form *form = &task->form;
+    const struct form served = window_form(form, method);
     struct blocked b = {.job = {{knob[KNOB_THREADS]}, run},
                         .method = method,
                         .panels = panels_of(task, method),
-                        .window = lt_cpu_window(form, knob[KNOB_HEIGHT], knob[KNOB_WIDTH], true)};
+                        .window = lt_cpu_window(&served, knob[KNOB_HEIGHT], knob[KNOB_WIDTH], true),
+                        .taps = served.taps};
     const int64_t lanes = b.panels.lanes;
     b.columns = knob[KNOB_FILTERS] / lanes;
     b.splits = ceil_div(b.panels.columns, b.columns);
     b.blocks = min64(round_up(ceil_div(knob[KNOB_CHANNELS], b.panels.depth), 2), b.panels.blocks);
+    if (method & BLOCKED_RUNS) b.blocks = b.panels.blocks;
     b.strand_pitch = lt_cpu_odd_pitch(saturating_mul(b.window.rows, b.window.columns * lanes));
     b.block_pitch = lt_cpu_odd_pitch(saturating_mul(b.window.strands, b.strand_pitch));
     const int64_t overhang = method & BLOCKED_AMX ? AMX_ROWS * lanes : 0;
@@ -254,7 +294,7 @@ static struct blocked lay_out(const struct task *task, unsigned method, const in
 
     struct team *team = &b.job.team;
     team->items = form->groups * lt_cpu_tile_count(form, b.window.height, b.window.width) * b.splits;
-    b.offsets_at = lt_cpu_reserve(team, form->taps * b.blocks);
+    b.offsets_at = lt_cpu_reserve(team, b.taps * b.blocks);
     b.window_at = lt_cpu_reserve(team, b.blocks * b.block_pitch + overhang);
     b.sums_at = lt_cpu_reserve(team, (b.blocks == b.panels.blocks ? b.panels.slab : b.columns) * b.column_pitch);
     if (method & BLOCKED_VERBATIM) b.extra_at = lt_cpu_reserve(team, b.blocks * lanes * b.panels.width * lanes);
@@ -282,7 +322,24 @@ static double panel_cycles(const struct task *task, const struct blocked *b, int
         return (double)taps * (lt_cpu_blocked_cycles(task, 1, window->rows * window->columns, width, terms / taps) +
                                (double)width * (rates_of(task)->item + (double)(positions * b->panels.lanes) / 2));
     const int64_t runs = window->width == window->columns ? 1 : window->height;
-    return making + lt_cpu_blocked_cycles(task, runs, positions / runs, width, terms);
+    /* Each run is a loop of its own, with a prefetch for each pixel. */
+    const int64_t starts = b->method & BLOCKED_RUNS ? positions * b->taps * b->panels.blocks : 0;
+    return making + (double)starts + lt_cpu_blocked_cycles(task, runs, positions / runs, width, terms);
+}
+
+/* `loads` counts whole windows. */
+static double load_cycles(const struct task *task, const struct blocked *b, double loads) {
+    const struct window *window = &b->window;
+    const double blocks = loads * (double)b->panels.blocks;
+    if (!(b->method & BLOCKED_RUNS))
+        return lt_cpu_load_cycles(task, &b->job.team, window, blocks, b->blocks * b->panels.depth);
+    const double rows = blocks * (double)window->strands * (double)window->rows, columns = (double)window->columns;
+    const int64_t pixels = window->columns * task->form.axis[WIDTH].stride;
+    /* A run is part of a vector, at any alignment; those of a narrow type are read one value at a time. */
+    const enum lathe_type type = task->problem.x_type;
+    const double move = 4 * rates_of(task)->move + lt_cpu_move_cycles(task, type, type == LATHE_F32 ? 1 : 2, false);
+    return rows * (rates_of(task)->row + columns * move) +
+           lt_cpu_tensor_cycles(task, &b->job.team, 4 * rows * (double)pixels, lt_cpu_run_bytes(task, window, pixels));
 }
 
 static double cycles_of(const struct task *task, const struct blocked *b) {
@@ -300,7 +357,7 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
     const double fetch =
         lt_cpu_fetch_cycles(task, team, weights, weights * count + own) +
         lt_cpu_fetch_cycles(task, team, 4.0 * (double)(panels->blocks * b->block_pitch) + 2 * (passes - 1) * sums, own);
-    return lt_cpu_load_cycles(task, team, window, loads * (double)panels->blocks, b->blocks * panels->depth) +
+    return load_cycles(task, b, loads) +
            tiles * count *
                (lt_cpu_overlapped(task, panel_cycles(task, b, width), fetch) + passes * rates_of(task)->item) +
            lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, panels->slab * panels->lanes);
@@ -338,7 +395,10 @@ void lt_cpu_offer_blocked(const struct task *task, unsigned method, int32_t vari
     const struct form_axis *axis = task->form.axis;
     const struct panels panels = panels_of(task, method);
     struct offer offer = {.knob[KNOB_VARIANT] = variant,
-                          .packing = {pack, lt_cpu_panels_bytes(task, &panels), {(int32_t)(method & BLOCKED_AMX)}}};
+                          .packing = {pack,
+                                      lt_cpu_panels_bytes(task, &panels),
+                                      {(int32_t)(method & (BLOCKED_AMX | BLOCKED_RUNS)),
+                                       method & BLOCKED_RUNS ? (int32_t)axis[WIDTH].taps : 0}}};
     if (method & BLOCKED_VERBATIM) offer.packing = lt_cpu_verbatim(task);
     const int64_t unit =
         min64(axis[WIDTH].out, task->form.x.channel == 1 && !(method & BLOCKED_AMX) ? PLANAR_ROWS : panels.lanes);

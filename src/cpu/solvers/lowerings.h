@@ -30,6 +30,7 @@ enum blocked_method {
     BLOCKED_VERBATIM = 1 << 0, /* a matmul's w is turned into panels as it is used */
     BLOCKED_COL2IM = 1 << 1,   /* each tap is multiplied by the whole window, and then added where it belongs */
     BLOCKED_AMX = 1 << 2,      /* both operands are split into two bf16 parts, for three products on the tile unit */
+    BLOCKED_RUNS = 1 << 3,     /* a block holds the taps of one row of the kernel, not channels */
 };
 
 /* `variant` is what the offers get for KNOB_VARIANT. */

@@ -71,6 +71,26 @@ const struct solver lt_cpu_direct = {.name = "direct",
                                      .prepare = prepare_direct,
                                      PLAIN_SOLVER};
 
+/* Wide strides would make the other lowerings gather x one value at a time, and few channels leave their sums short. */
+static const char *offer_patches(const struct task *task, struct offers *offers) {
+    const struct form *form = &task->form;
+    const struct form_axis *width = &form->axis[WIDTH];
+    if (form->x.axis[WIDTH] != 1 || width->dilation > 1) return "needs planar x, and no dilation along the width";
+    if (width->taps == 1 || (width->stride <= 2 && width->taps <= form->channels))
+        return "is for wide strides, or for kernels that are wider than the channels are many";
+    lt_cpu_offer_blocked(task, BLOCKED_RUNS, 0, offers);
+    return NULL;
+}
+
+static lathe_status prepare_patches(struct lathe_plan *plan) { return lt_cpu_prepare_blocked(plan, BLOCKED_RUNS); }
+
+const struct solver lt_cpu_patches = {.name = "patches",
+                                      .families = FAMILY_DENSE,
+                                      .knobs = {TILE_KNOBS},
+                                      .offer = offer_patches,
+                                      .prepare = prepare_patches,
+                                      PLAIN_SOLVER};
+
 /* A matmul's narrow weights stay narrow: as f32 they would slow down the mat-vecs that share them. */
 static void offer_panels(const struct task *task, unsigned method, struct offers *offers) {
     const struct lathe_problem *p = &task->problem;
