@@ -21,6 +21,8 @@ enum { CANDIDATES = 2, RANDOM_PROBLEMS = 60, SEED = 5, QUANTISED_ALIGNMENT = 16 
 static const char *const awkward[] = {
     "conv c=17 k=19 in=9x33 kernel=3 pad=1 bias=1",
     "conv c=16 k=16 in=5x63 kernel=3 stride=2",
+    "conv c=3 k=5 in=8x125 kernel=1x5 stride=4",
+    "conv c=2 k=17 in=3x70 kernel=1x19 stride=1x17 pad=0x9 pad_end=0",
     "conv c=18 k=70 in=200 kernel=11 dilation=3 pad=15 x=f16 y=bf16 residual=1",
     "conv c=20 k=33 in=9x30 kernel=1x2 pad=3x7 stride=2",
     "conv n=2 c=10 k=14 groups=2 in=8x6 kernel=1 bias=1",
