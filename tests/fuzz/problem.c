@@ -14,7 +14,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     }
     struct lathe_shape shape;
-    INSIST(!lathe_problem_shape(&problem, &shape).code && shape.x_bytes && shape.w_bytes && shape.y_bytes);
+    INSIST(!lathe_problem_shape(&problem, &shape).code && shape.x_bytes && shape.y_bytes);
+    INSIST(shape.w_bytes || op_is_map(problem.op));
     INSIST(!lt_problem_canonical(&problem, &canonical).code && lt_form(&canonical).positions > 0);
     char first[LATHE_PROBLEM_TEXT_SIZE], second[LATHE_PROBLEM_TEXT_SIZE];
     INSIST(!lathe_problem_print(&problem, first).code && !lathe_problem_parse(first, &problem).code);
