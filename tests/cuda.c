@@ -81,11 +81,11 @@ static void verify(const char *text, const char *solver, const char *config, siz
 TEST(tilings_for_many_cores_pass) {
     const char *const cases[][2] = {
         {"conv c=40 k=33 in=2x18 kernel=3 stride=1x2 pad=1x2 bias=1 residual=1",
-         "rows=64 blocks=2 teams=2 lines=1 stacked=1 fold=1 steps=1 ring=3 splits=2 lead=0 run=4"},
+         "rows=64 blocks=2 teams=2 loaders=2 lines=1 stacked=1 fold=1 steps=1 ring=3 splits=2 lead=0 run=4"},
         {"conv c=32 k=64 in=9x34 kernel=3x1 pad=1x0 residual=1 act=relu",
-         "rows=32 blocks=2 teams=2 lines=8 stacked=0 fold=0 steps=1 ring=3 splits=1 lead=1 run=4"},
+         "rows=32 blocks=2 teams=2 loaders=2 lines=8 stacked=0 fold=0 steps=1 ring=3 splits=1 lead=1 run=4"},
         {"conv_transpose c=16 k=24 in=70 kernel=4 stride=2 pad=1 bias=1 layout=channels_last x=f16 y=f16",
-         "rows=32 blocks=1 teams=1 lines=1 stacked=0 fold=2 steps=1 ring=2 splits=1 lead=0 run=8"}};
+         "rows=32 blocks=1 teams=1 loaders=3 lines=1 stacked=0 fold=2 steps=1 ring=2 splits=1 lead=0 run=8"}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         verify(cases[i][0], "direct_coopmat", cases[i][1], LATHE_DEFAULT_SCRATCH_LIMIT);
 }

@@ -79,6 +79,14 @@ inline void *checked(uint64_t address, size_t size, size_t alignment) {
 
 template <class T> T &global(uint64_t address) { return *(T *)checked(address, sizeof(T), sizeof(T)); }
 
+template <class T> void store_unless(uint32_t flags, uint64_t to, T value) {
+    if (!flags) global<T>(to) = value;
+}
+
+template <int BYTES> void load_if(bool is_wanted, uint64_t from, uint32_t *words) {
+    if (is_wanted) memcpy(words, checked(from, BYTES, BYTES), BYTES);
+}
+
 inline char *shared_memory() { return emulator::shared; }
 inline uint32_t shared_address(const void *pointer) { return (const char *)pointer - emulator::shared; }
 

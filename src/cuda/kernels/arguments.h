@@ -32,8 +32,7 @@ struct target {
     int32_t type, activation, rows, transposed;
     float slope;
     int32_t out[3], extent[3], crop[3];
-    /* Rows count these filters first, then the phases, and then the other filters. */
-    struct divisor inner_filters, phases[3];
+    struct divisor phases[3];
 };
 
 /* A matmul's w: as the caller stores it, or in the planes of pack/blocks.h with SHARED_BLOCK_LAYOUT. */
@@ -76,7 +75,7 @@ struct unrolled_arguments {
 
 /* A team has eight stripes of positions, and each block of it has eight positions of every stripe. */
 enum {
-    TEAM = 128, /* threads that multiply together; as many more bring them their operands */
+    TEAM = 128, /* threads that multiply together */
     MAX_TEAMS = 2,
     MAX_BLOCKS = 2,
     STRIPES = 8,
@@ -87,9 +86,11 @@ enum {
     HOPPER_ROWS = 128, /* the most that the registers hold */
     AMPERE_ROWS = 64,
     MAX_TURNS = 64, /* of a stage: one for each step and halo tap */
-    MAX_RING = 8,
-    MAX_ITEMS = 6,            /* cells that a thread brings for one stage */
-    TILE_HEADER_BYTES = 4480, /* shared memory has this, and then the stages */
+    MAX_RING = 6,
+    MAX_ITEMS = 6, /* cells that a thread brings for one stage */
+    MAX_TILE_THREADS = 4 * TEAM,
+    MAX_BLOCK_JOBS = 31,
+    TILE_HEADER_BYTES = 7552, /* shared memory has this, and then the stages */
 };
 
 /* A lane ends with eight of every 32 columns of the weights. Rows are dealt to the columns so that those eight are one
@@ -110,8 +111,10 @@ struct tile_grid {
 /* The part of x under a tile. In shared memory it is [cell][plane][line][pixel], counted in cells. Where a block's
  * positions are not neighbours in x, there is a plane for each remainder, so that every tap is a plain shift. */
 struct window {
-    struct divisor width, pixels, cells, planes_h, planes_w;
-    uint32_t skip_h, skip_w; /* between the pixels of x that it has */
+    struct divisor inner, width, planes_h, planes_w; /* the first is the cells or the pixels, whichever count first */
+    uint32_t items;
+    uint32_t skip_h, skip_w;  /* between the pixels of x that it has */
+    int32_t inner_origins[3]; /* how many there are from which it meets no padding */
     uint32_t line, plane, cell_pitch;
     uint32_t cells_first; /* neighbouring threads take the cells of one pixel, not one cell of neighbouring pixels */
 };
@@ -126,7 +129,9 @@ struct tile_arguments {
     struct target y;
     uint64_t weights, row_terms;     /* [group][tile of rows][fold][step][halo tap][cell][column]; struct row_terms */
     uint64_t panels, position_terms; /* the same of x, if a pass has converted it already */
-    int64_t split_bytes;             /* between the partial sums of two splits */
+    int64_t chunk_bytes;             /* from one stage's channels of x to the next */
+    uint32_t channel_elements, pixel_elements;
+    uint32_t team_threads, loader_threads, thread_items;
 
     struct tile_grid grid;
     struct divisor splits, row_tiles;
@@ -134,16 +139,19 @@ struct tile_arguments {
 
     /* A sum is cut into folds, a fold into `chunks` stages, and a stage into `steps`. */
     struct divisor chunks, fold_w, fold_h;
-    uint32_t steps, fold_steps, stages, split_stages, halo_taps;
-    uint32_t ring, stage_bytes, window_bytes;
+    uint32_t steps, last_steps, fold_steps, all_steps, stages, split_stages, halo_taps;
+    uint32_t ring, stage_bytes, window_bytes, step_bytes, panel_step_bytes;
     uint32_t lead; /* stages by which the first team starts ahead */
 
     struct window window;
     struct pitch team, stripe;
     uint32_t lane_x, block_x;
+
     uint32_t store, run;
-    uint32_t sum_rows[LANE_ROWS];               /* from a lane's first sum to each other */
-    int64_t sum_bytes[MAX_BLOCKS][LANE_ROWS];   /* the same in y, unless that is transposed */
+    struct divisor inner_filters; /* rows count these first, then the phases, and then the other filters */
+    int32_t last_phases[3];       /* that the last position has in y, counted from the crop */
+    int64_t position_bytes[3], phase_bytes[3], split_bytes;
+
     uint32_t turn_cells[MAX_TURNS][MAX_BLOCKS]; /* where in the window each instruction starts */
 };
 
@@ -176,7 +184,7 @@ struct rows_arguments {
 /* y from f32 sums that are laid out like it. */
 struct finish_arguments {
     struct target y;
-    uint64_t sums, bias; /* a bias runs along the innermost axis */
+    uint64_t sums;
     int64_t count;
     uint32_t parts;
 };
@@ -193,17 +201,14 @@ struct col2im_arguments {
 
 /* ---- matvec.cu ---- */
 
-enum { MATVEC_TOKENS = 4, MATVEC_DEPTH = 4, CODE_BLOCK_BYTES = 40 };
+enum { MATVEC_TOKENS = 4, MATVEC_DEPTH = 4, MATVEC_WARPS = 16, MATVEC_PARTS_PITCH = MATVEC_WARPS + 4 };
 
 struct matvec_arguments {
     struct source x;
     struct target y;
     struct matrix w;
     struct divisor shares, token_groups; /* a thread block has a share of the rows, for one or MATVEC_TOKENS tokens */
-    /* The rest is for packed weights. A task is `steps` units of one band. */
-    struct divisor band_tasks, token_cells;
-    uint32_t share_bands, larger_shares; /* the first shares have one more band */
-    uint32_t steps, prefetch_units;
+    uint32_t prefetches;                 /* whether all of that share starts on its way to the cache at once */
 };
 
 /* ---- maps.cu ---- */

@@ -83,7 +83,7 @@ template <int ROWS, int RUN, int DEPTH> DEVICE void direct(const direct_argument
     /* One row a turn, with the next moved into its place, keeps the sums in registers and the code short. */
     ROLLED for (uint32_t row = first_row; row < first_row + ROWS; row++) UNROLLED (r, RUN) {
         int64_t element;
-        if (find_output(a.y, a.y.transposed, row, positions[r], element))
+        if (find_output(a.y, row, positions[r], element))
             write_one(a.y, image * a.y.image + group * a.y.group + element, sums[r][0]);
         UNROLLED (m, ROWS - 1) sums[r][m] = sums[r][m + 1];
     }
@@ -105,7 +105,7 @@ template <int TERMS> DEVICE void unrolled(const unrolled_arguments &given) {
             if (within({0, first.y + given.term[t].y, first.x + given.term[t].x}, a.x.size)) inside |= 1U << t;
         }
     int64_t element;
-    const bool exists = find_output(a.y, a.y.transposed, share.first_row, position, element) && share.exists;
+    const bool exists = find_output(a.y, share.first_row, position, element) && share.exists;
     wait_for_earlier_kernels();
     if (a.x.type == LATHE_F32) {
         UNROLLED (t, TERMS)
@@ -114,8 +114,7 @@ template <int TERMS> DEVICE void unrolled(const unrolled_arguments &given) {
     } else {
         UNROLLED (t, TERMS)
             if (inside >> t & 1) bits[t] = global<uint16_t>(origin + given.term[t].bytes);
-        UNROLLED (t, TERMS)
-            sum = fmaf(weights[t], number_of(a.x.type == LATHE_F16 ? LATHE_F16 : LATHE_BF16, bits[t]), sum);
+        UNROLLED (t, TERMS) sum = fmaf(weights[t], narrow_number_of(a.x.type, bits[t]), sum);
     }
     if (exists) write_one(a.y, share.image * a.y.image + share.group * a.y.group + element, sum);
 }

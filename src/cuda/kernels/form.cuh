@@ -10,6 +10,10 @@
 
 constexpr uint32_t ALL_LANES = 0xffffffff;
 
+/* The same in all lanes, in a way that the compiler can see: it then uses uniform registers, and expects no divergence.
+ */
+DEVICE uint32_t uniform(uint32_t value) { return __shfl_sync(ALL_LANES, value, 0); }
+
 DEVICE uint32_t quotient(uint32_t number, const divisor &by) {
     return (__umulhi(number, by.multiplier) + number) >> by.shift;
 }
@@ -30,12 +34,17 @@ DEVICE uint32_t load_bits(int type, uint64_t address) {
 }
 
 /* A 16-bit type is in the low half. */
+DEVICE float narrow_number_of(int type, uint32_t bits) {
+    return type == LATHE_F16 ? from_f16(bits) : __uint_as_float(bits << 16);
+}
+
 DEVICE float number_of(int type, uint32_t bits) {
-    return type == LATHE_F16 ? from_f16(bits) : __uint_as_float(type == LATHE_BF16 ? bits << 16 : bits);
+    return type == LATHE_F32 ? __uint_as_float(bits) : narrow_number_of(type, bits);
 }
 
 DEVICE uint32_t pair_of(int type, float low, float high) {
-    return type == LATHE_F16 ? to_f16_pair(low, high) : to_bf16_pair(low, high);
+    const uint32_t as_f16 = to_f16_pair(low, high), as_bf16 = to_bf16_pair(low, high); /* cheaper than a branch */
+    return type == LATHE_F16 ? as_f16 : as_bf16;
 }
 
 DEVICE void store_number(int type, uint64_t address, float value) {
@@ -153,32 +162,39 @@ DEVICE uint64_t first_channel(const source &x, uint32_t image, uint32_t group) {
 /* ---- Writing y ---- */
 
 /* The element of one image and group that a row writes from a position, if it writes one. */
-DEVICE bool find_output(const target &y, bool transposed, uint32_t row, Point at, int64_t &element) {
+DEVICE bool find_output(const target &y, uint32_t row, Point at, int64_t &element) {
     const bool exists = row < (uint32_t)y.rows && within(at, y.out);
-    if (transposed) {
-        const uint32_t inner = take(row, y.inner_filters);
+    if (y.transposed) {
         at.x = at.x * y.phases[2].value + take(row, y.phases[2]) - y.crop[2];
         at.y = at.y * y.phases[1].value + take(row, y.phases[1]) - y.crop[1];
         at.z = at.z * y.phases[0].value + take(row, y.phases[0]) - y.crop[0];
-        row += inner;
     }
-    const int pixel = flatten(at, transposed ? y.extent : y.out);
+    const int pixel = flatten(at, y.extent);
     element = row * y.filter + (uint32_t)pixel * y.pixel;
     return exists && pixel >= 0;
 }
 
-template <int COUNT> DEVICE void activate(const target &y, float *v) {
-    if (y.activation == LATHE_NO_ACTIVATION) return;
+template <int COUNT> DEVICE void rectify(const target &y, float *v) {
     if (y.activation == LATHE_RELU)
         UNROLLED (i, COUNT) v[i] = v[i] < 0 ? 0 : v[i];
-    else if (y.activation == LATHE_LEAKY_RELU)
+    else
         UNROLLED (i, COUNT) v[i] = v[i] < 0 ? v[i] * y.slope : v[i];
-    else if (y.activation == LATHE_SILU)
+}
+
+template <int COUNT> DEVICE void smooth(const target &y, float *v) {
+    if (y.activation == LATHE_SILU)
         UNROLLED (i, COUNT) v[i] = __fdividef(v[i], 1 + __expf(-v[i]));
     else if (y.activation == LATHE_GELU)
         UNROLLED (i, COUNT) v[i] = 0.5F * v[i] * (1 + erff(v[i] * 0.70710678F));
     else
         UNROLLED (i, COUNT) v[i] = tanhf(v[i]);
+}
+
+template <int COUNT> DEVICE void activate(const target &y, float *v) {
+    if (y.activation > LATHE_LEAKY_RELU)
+        smooth<COUNT>(y, v);
+    else if (y.activation != LATHE_NO_ACTIVATION)
+        rectify<COUNT>(y, v);
 }
 
 /* Adds the residual to a sum, activates it and stores it. */

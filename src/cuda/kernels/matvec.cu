@@ -67,155 +67,152 @@ KERNEL matvec_stored_4(GIVEN(matvec_arguments) a) { stored<MATVEC_TOKENS>(a); }
 
 /* ---- On packed blocks, with x rounded to eight bits ----
  *
- * The kernel starts while the layers before it run. It has its first weights in registers, and more on their way to the
- * cache, by the time that x exists. */
+ * A thread block has BANDS bands of rows, and its warps share the sum, STEPS units at a time. Each rounds only the x
+ * that it needs, so nothing is waited for until the end. The kernel starts while the layers before it run, and has its
+ * first weights in registers by the time that x exists. */
 
+constexpr int BLOCK_WORDS = 8, WORD_CODES = 4, UNIT_VALUES = UNIT_BLOCKS * BLOCK_WORDS * WORD_CODES;
+
+/* A lane's block of x. */
 struct Codes {
-    uint2 *cells; /* [token][cell] */
-    uint2 *terms; /* [token][block]: the scale, and the sum of each half's codes in 16 bits */
-    float *sums;  /* [task][token][row] */
+    uint32_t word[BLOCK_WORDS];
+    int totals[2]; /* of each half */
+    float scale;
 };
 
-/* Four lanes share a block. */
-DEVICE void round_cell(const Values &x, uint32_t item, bool exists, const Codes &codes) {
-    uint32_t largest = __float_as_uint(1e-36F); /* by the bits, so that a NaN wins, and reaches the sums as the scale */
-    UNROLLED (j, CELL) largest = max(largest, __float_as_uint(x.of[j]) & 0x7fffffff);
-    UNROLLED (bit, 2) largest = max(largest, __shfl_xor_sync(ALL_LANES, largest, 1 << bit));
-    const float scale = __uint_as_float(largest) * (1.0F / 127),
-                gain = __fdividef(127.0F / 4, __uint_as_float(largest) / 4);
-    uint32_t word[2] = {};
-    /* Adding 1.5 * 2^23 rounds to a whole number, and leaves it in the low bits. */
-    UNROLLED (j, CELL) word[j / 4] |= (__float_as_uint(fmaf(x.of[j], gain, 12582912.0F)) & 255) << j % 4 * 8;
-    int sum = __dp4a((int)word[0], 0x01010101, __dp4a((int)word[1], 0x01010101, 0));
-    sum += __shfl_xor_sync(ALL_LANES, sum, 1);
-    const int second_half = __shfl_xor_sync(ALL_LANES, sum, 2);
-    if (!exists) return;
-    codes.cells[item] = {word[0], word[1]};
-    if (item % BLOCK_CELLS == 0)
-        codes.terms[item / BLOCK_CELLS] = {__float_as_uint(scale), (sum & 0xffffU) | (uint32_t)second_half << 16};
-}
+/* Each of the eight lanes that need a block loads four values of it. */
+struct Quads {
+    uint64_t address;
+    uint32_t first;
 
-template <int TOKENS, int AT_ONCE>
-DEVICE void round_x(const matvec_arguments &a, bool wide, const Share &share, const Codes &codes) {
-    const uint32_t items = TOKENS * a.token_cells.value;
-    ROLLED for (uint32_t first = threadIdx.x; first - threadIdx.x % WARP < items; first += AT_ONCE * blockDim.x) {
-        Cell cells[AT_ONCE];
-        UNROLLED (i, AT_ONCE) {
-            uint32_t token = first + i * blockDim.x;
-            const uint32_t cell = TOKENS > 1 ? take(token, a.token_cells) : token;
-            cells[i] = load_x(a, wide, share, TOKENS > 1 ? token : 0, cell);
-        }
-        UNROLLED (i, AT_ONCE) {
-            const uint32_t item = first + i * blockDim.x;
-            if (item - threadIdx.x % WARP < items)
-                round_cell(values_of(a.x.type, wide, cells[i]), item, item < items, codes);
-        }
+    DEVICE Quads(const matvec_arguments &a, const Share &share, uint32_t unit) {
+        const uint32_t lane = threadIdx.x % WARP;
+        first = unit * UNIT_VALUES + (lane % UNIT_BLOCKS * BLOCK_WORDS + lane / UNIT_BLOCKS) * WORD_CODES;
+        address = first_channel(a.x, 0, share.group) + share.first_token * a.x.pixel + first * a.x.channel;
     }
+
+    template <int SIZE, bool WIDE>
+    DEVICE void load(const matvec_arguments &a, const Share &share, int token, int step, uint32_t *bits) const {
+        const bool exists = first + step * UNIT_VALUES < (uint32_t)a.x.channels &&
+                            (!token || share.first_token + token < (uint32_t)a.x.size[2]);
+        const uint64_t from = address + token * a.x.pixel + step * UNIT_VALUES * SIZE;
+        UNROLLED (j, WIDE ? 1 : WORD_CODES) load_if<WIDE ? WORD_CODES * SIZE : SIZE>(exists, from + j * SIZE, bits + j);
+    }
+};
+
+DEVICE Codes codes_of(const uint32_t *bits) {
+    uint32_t largest = __float_as_uint(1e-36F); /* by the bits, so that a NaN wins, and reaches the sums as the scale */
+    UNROLLED (j, WORD_CODES) largest = max(largest, bits[j] & 0x7fffffff);
+    UNROLLED (bit, 3) largest = max(largest, __shfl_xor_sync(ALL_LANES, largest, UNIT_BLOCKS << bit));
+    const float gain = __fdividef(127.0F / 4, __uint_as_float(largest) / 4);
+    uint32_t own = 0;
+    /* Adding 1.5 * 2^23 rounds to a whole number, and leaves it in the low bits. */
+    UNROLLED (j, WORD_CODES) own |= (__float_as_uint(fmaf(__uint_as_float(bits[j]), gain, 12582912.0F)) & 255) << 8 * j;
+    Codes codes = {{}, {}, __uint_as_float(largest) * (1.0F / 127)};
+    UNROLLED (word, BLOCK_WORDS) {
+        codes.word[word] = __shfl_sync(ALL_LANES, own, word * UNIT_BLOCKS + threadIdx.x % UNIT_BLOCKS);
+        codes.totals[word / 4] = __dp4a((int)codes.word[word], 0x01010101, codes.totals[word / 4]);
+    }
+    return codes;
 }
 
-template <int TYPE> DEVICE float block_sum(const Block &w, const Codes &codes, uint32_t block) {
-    const uint2 terms = codes.terms[block];
-    const int totals[2] = {(int16_t)terms.y, (int)terms.y >> 16};
+template <int TYPE> DEVICE float block_sum(const Block &w, const Codes &x) {
     int dots[2];
     UNROLLED (half, 2) {
-        const uint4 four = ((const uint4 *)codes.cells)[2 * block + half];
-        const uint32_t x[4] = {four.x, four.y, four.z, four.w};
-        dots[half] = -code_of_zero(TYPE) * totals[half];
-        UNROLLED (word, 4) dots[half] = __dp4a((int)code_word(TYPE, w, half, word), (int)x[word], dots[half]);
+        dots[half] = -code_of_zero(TYPE) * x.totals[half];
+        UNROLLED (word, 4)
+            dots[half] = __dp4a((int)code_word(TYPE, w, half, word), (int)x.word[4 * half + word], dots[half]);
     }
     float sum = TYPE == LATHE_Q6_K ? scale_of(TYPE, w, 0) * (float)dots[0] + scale_of(TYPE, w, 1) * (float)dots[1]
                                    : scale_of(TYPE, w, 0) * (float)(dots[0] + dots[1]);
-    if (TYPE == LATHE_Q4_K) sum -= offset_of(TYPE, w) * (float)(totals[0] + totals[1]);
-    return sum * __uint_as_float(terms.x);
-}
-
-/* Some units of one band, which a warp has in flight together. */
-struct Task {
-    uint32_t in_band, in_share, steps;
-};
-
-DEVICE Task task_of(const matvec_arguments &a, uint32_t index, uint32_t count) {
-    uint32_t band = index;
-    const uint32_t first = take(band, a.band_tasks) * a.steps;
-    return {first, band * a.w.units + first, index < count ? min(a.steps, a.w.units - first) : 0};
+    if (TYPE == LATHE_Q4_K) sum -= offset_of(TYPE, w) * (float)(x.totals[0] + x.totals[1]);
+    return sum * x.scale;
 }
 
 template <int TYPE> DEVICE void prefetch_units(const matrix &w, uint64_t first, uint32_t count) {
-    constexpr uint32_t PIECE = 16;
-    for (uint32_t done = threadIdx.x / WARP * PIECE; threadIdx.x % WARP == 0 && done < count;
-         done += blockDim.x / WARP * PIECE) {
-        const uint64_t slot = (first + done) * UNIT_SLOTS;
-        const uint32_t slots = min(PIECE, count - done) * UNIT_SLOTS;
-        prefetch(w.address + slot * 16, slots * 16);
-        prefetch(w.scales + slot * scale_bytes(TYPE), slots * scale_bytes(TYPE));
-        if (high_bytes(TYPE)) prefetch(w.high + slot * high_bytes(TYPE), slots * high_bytes(TYPE));
-    }
+    const uint64_t slot = first * UNIT_SLOTS;
+    prefetch(w.address + slot * 16, count * UNIT_SLOTS * 16);
+    prefetch(w.scales + slot * scale_bytes(TYPE), count * UNIT_SLOTS * scale_bytes(TYPE));
+    if (high_bytes(TYPE)) prefetch(w.high + slot * high_bytes(TYPE), count * UNIT_SLOTS * high_bytes(TYPE));
 }
 
-template <int TYPE, int TOKENS> DEVICE void dot(const matvec_arguments &a) {
+/* Past the last band or unit it takes that one again, with zeros for x, which is quicker than a branch. */
+template <int TYPE, int TOKENS, int BANDS, int STEPS>
+DEVICE void add_units(const matvec_arguments &a, const Share &share, float (*sums)[BANDS]) {
+    const uint32_t lap_units = blockDim.x / WARP * STEPS;
+    const auto first_of = [&](uint32_t band) {
+        return ((uint64_t)share.group * a.w.bands + min(share.index * BANDS + band, a.w.bands - 1)) * a.w.units;
+    };
+    uint32_t first = uniform(threadIdx.x / WARP) * STEPS;
+    ROLLED do {
+        Block blocks[STEPS][BANDS];
+        UNROLLED (s, STEPS)
+            UNROLLED (b, BANDS)
+                blocks[s][b] = load_block(a.w, TYPE, first_of(b) + min(first + s, a.w.units - 1), threadIdx.x % WARP);
+        const Quads quads(a, share, first);
+        if (first < lap_units) {
+            if (a.prefetches && threadIdx.x < BANDS)
+                prefetch_units<TYPE>(a.w, first_of(threadIdx.x) + lap_units, a.w.units - lap_units);
+            wait_for_earlier_kernels();
+        }
+        uint32_t bits[STEPS * TOKENS][WORD_CODES] = {};
+        if (a.x.type == LATHE_F32 && a.x.wide) {
+            UNROLLED (i, STEPS * TOKENS) quads.load<4, true>(a, share, i % TOKENS, i / TOKENS, bits[i]);
+        } else if (a.x.type == LATHE_F32) {
+            UNROLLED (i, STEPS * TOKENS) quads.load<4, false>(a, share, i % TOKENS, i / TOKENS, bits[i]);
+        } else {
+            UNROLLED (i, STEPS * TOKENS) quads.load<2, false>(a, share, i % TOKENS, i / TOKENS, bits[i]);
+            UNROLLED (i, STEPS * TOKENS)
+                UNROLLED (j, WORD_CODES) bits[i][j] = __float_as_uint(narrow_number_of(a.x.type, bits[i][j]));
+        }
+        UNROLLED (i, STEPS * TOKENS) {
+            const Codes x = codes_of(bits[i]);
+            UNROLLED (b, BANDS) sums[i % TOKENS][b] += block_sum<TYPE>(blocks[i / TOKENS][b], x);
+        }
+        first += lap_units;
+    }
+    while (first < a.w.units)
+        ;
+}
+
+template <int TYPE, int TOKENS, int BANDS, int STEPS> DEVICE void dot(const matvec_arguments &a) {
+    constexpr uint32_t ROWS = BANDS * BAND_ROWS, OUTPUTS = TOKENS * ROWS;
     let_next_kernel_start();
     const Share share = share_of<TOKENS>(a);
-    const uint32_t lane = threadIdx.x % WARP, warps = blockDim.x / WARP,
-                   token_blocks = a.token_cells.value / BLOCK_CELLS;
-    const uint32_t first_band = share.index * a.share_bands + min(share.index, a.larger_shares);
-    const uint32_t bands = a.share_bands + (share.index < a.larger_shares), tasks = bands * a.band_tasks.value;
-    const uint64_t first_unit = ((uint64_t)share.group * a.w.bands + first_band) * a.w.units;
-    Codes codes = {(uint2 *)shared_memory()};
-    codes.terms = codes.cells + TOKENS * a.token_cells.value;
-    codes.sums = (float *)(codes.terms + TOKENS * token_blocks);
+    const uint32_t lane = threadIdx.x % WARP, row = share.index * ROWS + threadIdx.x % ROWS;
+    float sums[TOKENS][BANDS] = {}, total = threadIdx.x < OUTPUTS && row < (uint32_t)a.w.rows ? bias_of(a.w, row) : 0;
+    const auto parts = (float(*)[MATVEC_PARTS_PITCH])shared_memory(); /* [token][row][warp] */
+    if (threadIdx.x < OUTPUTS) ROLLED
+        for (uint32_t absent = blockDim.x / WARP; absent < MATVEC_WARPS; absent++) parts[threadIdx.x][absent] = 0;
+    add_units<TYPE, TOKENS, BANDS, STEPS>(a, share, sums);
 
-    Block blocks[MATVEC_DEPTH] = {};
-    Task task = task_of(a, threadIdx.x / WARP, tasks);
-    UNROLLED (d, MATVEC_DEPTH)
-        if (d < task.steps) blocks[d] = load_block(a.w, TYPE, first_unit + task.in_share + d, lane);
-    const uint32_t loaded = task_of(a, min(warps, tasks), 0).in_share;
-    prefetch_units<TYPE>(a.w, first_unit + loaded, min(a.prefetch_units, bands * a.w.units - loaded));
-    const auto row_of = [&](uint32_t output) {
-        return (first_band + output / (TOKENS * BAND_ROWS)) * BAND_ROWS + output % BAND_ROWS;
-    };
-    const uint32_t outputs = bands * TOKENS * BAND_ROWS;
-    float bias = threadIdx.x < outputs ? bias_of(a.w, row_of(threadIdx.x)) : 0;
-
-    wait_for_earlier_kernels();
-    if (a.x.wide)
-        round_x<TOKENS, TYPE == LATHE_Q8_0 ? 1 : 2>(a, true, share, codes);
-    else
-        round_x<TOKENS, 1>(a, false, share, codes);
-    __syncthreads();
-
-    ROLLED for (uint32_t index = threadIdx.x / WARP; index < tasks; index += warps) {
-        const Task next = task_of(a, index + warps, tasks);
-        float sums[TOKENS] = {};
-        UNROLLED (d, MATVEC_DEPTH)
-            if (d < task.steps)
-                UNROLLED (token, TOKENS)
-                    sums[token] += block_sum<TYPE>(
-                        blocks[d], codes, token * token_blocks + (task.in_band + d) * UNIT_BLOCKS + lane % UNIT_BLOCKS);
-        UNROLLED (d, MATVEC_DEPTH)
-            if (d < next.steps) blocks[d] = load_block(a.w, TYPE, first_unit + next.in_share + d, lane);
-        UNROLLED (token, TOKENS) {
-            UNROLLED (bit, 2) sums[token] += __shfl_xor_sync(ALL_LANES, sums[token], 1 << bit);
-            if (lane % UNIT_BLOCKS == 0)
-                codes.sums[(index * TOKENS + token) * BAND_ROWS + lane / UNIT_BLOCKS] = sums[token];
-        }
-        task = next;
+    UNROLLED (i, TOKENS * BANDS) {
+        float sum = sums[i / BANDS][i % BANDS];
+        UNROLLED (bit, 2) sum += __shfl_xor_sync(ALL_LANES, sum, 1 << bit);
+        if (lane % UNIT_BLOCKS == 0) parts[i * BAND_ROWS + lane / UNIT_BLOCKS][threadIdx.x / WARP] = sum;
     }
     __syncthreads();
-
-    ROLLED for (uint32_t output = threadIdx.x; output < outputs; output += blockDim.x) {
-        constexpr uint32_t EACH = TOKENS * BAND_ROWS;
-        const float *parts = codes.sums + output / EACH * a.band_tasks.value * EACH + output % EACH;
-        float sum = output == threadIdx.x ? bias : bias_of(a.w, row_of(output));
-#pragma unroll 4
-        for (uint32_t part = 0; part < a.band_tasks.value; part++) sum += parts[part * EACH];
-        write_sum(a, share, output / BAND_ROWS % TOKENS, row_of(output), sum);
+    if (threadIdx.x >= OUTPUTS) return;
+    UNROLLED (i, MATVEC_WARPS / 4) {
+        const float4 four = ((const float4 *)parts[threadIdx.x])[i];
+        total += (four.x + four.y) + (four.z + four.w);
     }
+    write_sum(a, share, threadIdx.x / ROWS, row, total);
+}
+
+/* Naming more threads than it has holds a kernel to fewer registers, so that a core has room for the next. */
+constexpr int nominal_threads(int type, int tokens, int blocks) {
+    const bool is_small = type == LATHE_Q4_0 || type == LATHE_INT4;
+    return tokens > 1 ? MATVEC_WARPS * WARP : blocks <= 4 ? 1024 : is_small ? 768 : MATVEC_WARPS * WARP;
 }
 
 /* They are found by the number of the type. */
-#define DOT(type)                                                                                                      \
-    KERNEL __launch_bounds__(1024) matvec_dot_##type##_1(GIVEN(matvec_arguments) a) { dot<type, 1>(a); }               \
-    KERNEL __launch_bounds__(512) matvec_dot_##type##_4(GIVEN(matvec_arguments) a) { dot<type, MATVEC_TOKENS>(a); }
+#define DOT(type, tokens, bands, steps)                                                                                \
+    KERNEL __launch_bounds__(nominal_threads(type, tokens, bands *steps))                                              \
+        matvec_dot_##type##_##tokens##x##bands##x##steps(GIVEN(matvec_arguments) a) {                                  \
+        dot<type, tokens, bands, steps>(a);                                                                            \
+    }
+#define DOTS(type) DOT(type, 1, 1, 4) DOT(type, 1, 4, 1) DOT(type, 1, 4, 2) DOT(type, 1, 8, 1) DOT(type, 4, 4, 1)
 
-static_assert(LATHE_Q4_0 == 3 && LATHE_INT4 == 8);
-DOT(3) DOT(4) DOT(5) DOT(6) DOT(7) DOT(8)
+static_assert(LATHE_Q4_0 == 3 && LATHE_INT4 == 8 && MATVEC_TOKENS == 4);
+DOTS(3) DOTS(4) DOTS(5) DOTS(6) DOTS(7) DOTS(8)

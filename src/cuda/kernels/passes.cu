@@ -80,7 +80,7 @@ KERNEL __launch_bounds__(PASS_THREADS) finish(GIVEN(finish_arguments) a) {
     const int64_t element = element_index();
     wait_for_earlier_kernels();
     if (element >= a.count) return;
-    float sum = a.bias ? global<float>(a.bias + element % a.y.rows * 4) : 0;
+    float sum = 0;
 #pragma unroll 8
     for (uint32_t part = 0; part < a.parts; part++) sum += global<float>(a.sums + (part * a.count + element) * 4);
     write_one(a.y, element, sum);

@@ -93,6 +93,35 @@ DEVICE float fma_in_place(float a, float b, float c) {
     return c;
 }
 
+/* Stores with no branch around them, which the compiler would make for the sake of the values. */
+#define STORE_UNLESS(type, instruction, operands, ...)                                                                 \
+    DEVICE void store_unless(uint32_t flags, uint64_t to, type v) {                                                    \
+        asm volatile("{.reg .pred p; setp.eq.u32 p, %0, 0; @p st.global." instruction " [%1], " operands               \
+                     ";}" ::"r"(flags),                                                                                \
+                     "l"(to), __VA_ARGS__);                                                                            \
+    }
+
+STORE_UNLESS(uint16_t, "b16", "%2", "h"(v))
+STORE_UNLESS(uint32_t, "b32", "%2", "r"(v))
+STORE_UNLESS(float, "f32", "%2", "f"(v))
+STORE_UNLESS(float2, "v2.f32", "{%2, %3}", "f"(v.x), "f"(v.y))
+STORE_UNLESS(float4, "v4.f32", "{%2, %3, %4, %5}", "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w))
+STORE_UNLESS(uint4, "v4.b32", "{%2, %3, %4, %5}", "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w))
+
+/* The same for loads, which leave their words alone if they are not `wanted`. */
+#define LOAD_IF(instruction, operands, address, wanted, ...)                                                           \
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %" #wanted ", 0; @p ld.global." instruction " " operands               \
+                 ", [%" #address "];}"                                                                                 \
+                 : __VA_ARGS__                                                                                         \
+                 : "l"(from), "r"((uint32_t)is_wanted))
+
+template <int BYTES> DEVICE void load_if(bool is_wanted, uint64_t from, uint32_t *w) {
+    if constexpr (BYTES == 2) LOAD_IF("u16", "%0", 1, 2, "+r"(w[0]));
+    if constexpr (BYTES == 4) LOAD_IF("b32", "%0", 1, 2, "+r"(w[0]));
+    if constexpr (BYTES == 16)
+        LOAD_IF("v4.b32", "{%0, %1, %2, %3}", 4, 5, "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3]));
+}
+
 #if !HOPPER
 
 DEVICE void let_next_kernel_start() {}

@@ -8,7 +8,7 @@
 #include <math.h>
 
 #define CLOCK 1.8e9
-#define LAUNCH_CYCLES 2000.0
+#define LAUNCH_CYCLES 1200.0
 #define LOAD_CYCLES 600.0 /* of a load from the second-level cache */
 #define MEMORY_BYTES_PER_CYCLE 17.0
 #define INSTRUCTIONS_PER_CYCLE 100.0

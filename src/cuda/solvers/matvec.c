@@ -5,7 +5,7 @@
 #include "cuda/solvers/tensors.h"
 #include "pack/blocks.h"
 
-enum { TOKENS, WARPS, SHARES, STEPS, PREFETCH_KIB };
+enum { TOKENS, WARPS, BANDS, STEPS, PREFETCH };
 
 struct state {
     struct cuda_kernel kernel;
@@ -80,49 +80,46 @@ const struct solver lt_cu_matvec_stored = {
 
 /* ---- On packed blocks ---- */
 
-struct division {
-    int64_t bands, units, share_bands, band_tasks, shared_bytes;
-};
+/* The kernels. */
+static const struct shape {
+    int32_t tokens, bands, steps;
+} shapes[] = {{1, 1, 4}, {1, 4, 1}, {1, 4, 2}, {1, 8, 1}, {MATVEC_TOKENS, 4, 1}};
 
-static struct division divide(const struct task *task, const int32_t *knob) {
-    struct division d = {ceil_div(task->problem.m, BAND_ROWS),
-                         lt_block_planes(task, SHARED_BLOCK_LAYOUT).blocks / UNIT_BLOCKS};
-    d.share_bands = ceil_div(d.bands, knob[SHARES]);
-    d.band_tasks = ceil_div(d.units, knob[STEPS]);
-    d.shared_bytes = knob[TOKENS] * (d.units * UNIT_BLOCKS * CODE_BLOCK_BYTES +
-                                     d.share_bands * d.band_tasks * BAND_ROWS * (int64_t)sizeof(float));
-    return d;
+static int64_t shares_of(const struct task *task, const int32_t *knob) {
+    return ceil_div(task->problem.m, (int64_t)knob[BANDS] * BAND_ROWS);
 }
 
-static double dot_seconds(const struct task *task, const int32_t *knob, const struct division *d) {
-    const double threads = WARP * knob[WARPS],
-                 each = ceil((double)block_count(task, knob[SHARES]) / task->device->info.cores);
-    const double resident = fmin(each, 1024 / threads), rounds = ceil(each / resident);
-    const double turns = ceil((double)(d->share_bands * d->band_tasks) / knob[WARPS]);
-    const double cells = (double)(knob[TOKENS] * d->units * UNIT_BLOCKS * QUANT_BLOCK) / CELL;
-    const double instructions = cells * 80 + (double)(d->share_bands * d->units) * WARP * (20 + 25 * knob[TOKENS]);
-    const double lifetime = ceil(cells / threads / 2) * LOAD_CYCLES +
-                            (turns - 1) * LOAD_CYCLES * (knob[PREFETCH_KIB] ? 1 : 1.5) + turns * knob[STEPS] * 100;
-    const double busy =
-        together(each * instructions / INSTRUCTIONS_PER_CYCLE, memory_cycles(task, (double)task->shape.w_bytes));
-    return (LAUNCH_CYCLES + together(busy, rounds * lifetime)) / CLOCK;
+static int64_t outputs_of(const int32_t *knob) { return (int64_t)knob[TOKENS] * knob[BANDS] * BAND_ROWS; }
+
+static double dot_seconds(const struct task *task, const int32_t *knob, double laps) {
+    const double each = ceil((double)block_count(task, shares_of(task, knob)) / task->device->info.cores);
+    const double registers = knob[TOKENS] > 1 ? 120 : 48 + 4 * knob[BANDS] * knob[STEPS],
+                 resident = floor(2048 / registers / knob[WARPS]);
+    const double lap = knob[STEPS] * (knob[TOKENS] * (55 + 26 * knob[BANDS]) + 12 * knob[BANDS]);
+    const double issue = each * knob[WARPS] * WARP * (60 + laps * lap) / INSTRUCTIONS_PER_CYCLE;
+    const double rounds = fmax(each / resident, 1), wait = LOAD_CYCLES * (knob[PREFETCH] ? 1 : 1.5);
+    /* What is in registers before x exists takes no time. */
+    const double early = fmin(fmax(resident / each - 1, 0.3), 1) / (rounds * laps);
+    const double memory = (1 - early) * memory_cycles(task, (double)task->shape.w_bytes);
+    return (LAUNCH_CYCLES + together(together(issue, memory), rounds * laps * (wait + 2 * lap))) / CLOCK;
 }
 
-static void consider_dot(const struct task *task, struct offer offer, struct offers *offers) {
-    static const int32_t prefetches[] = {0, 64, 256};
-    if (!task_admits(task, offer.knob, sizeof offer.knob)) return;
-    const struct division d = divide(task, offer.knob);
-    const int64_t tasks = d.share_bands * d.band_tasks,
-                  share_kib = (int64_t)task->shape.w_bytes / offer.knob[SHARES] >> 10;
-    if (d.shared_bytes > cuda_gpu_of(task->device)->block_shared_bytes ||
-        block_count(task, offer.knob[SHARES]) > MAX_SIZE)
-        return;
-    for (size_t i = 0; i < COUNT_OF(prefetches); i++) {
-        if (i && (tasks <= offer.knob[WARPS] || prefetches[i - 1] > share_kib || !runs_hopper_code(task->device)))
-            return;
-        offer.knob[PREFETCH_KIB] = prefetches[i];
-        offer.seconds = dot_seconds(task, offer.knob, &d);
-        lt_offer(offers, &offer);
+/* Each number of laps gets the fewest warps that allow it. */
+static void offer_warps(const struct task *task, const struct shape *shape, struct offers *offers) {
+    const int64_t turns = ceil_div(lt_block_planes(task, SHARED_BLOCK_LAYOUT).blocks / UNIT_BLOCKS, shape->steps);
+    struct offer offer = {{shape->tokens, 0, shape->bands, shape->steps},
+                          .packing = lt_block_packing(task, SHARED_BLOCK_LAYOUT)};
+    int32_t *knob = offer.knob;
+    const int64_t fewest = ceil_div(outputs_of(knob), WARP);
+    if (block_count(task, shares_of(task, knob)) > MAX_SIZE) return;
+    for (knob[WARPS] = (int32_t)fewest; knob[WARPS] <= MATVEC_WARPS; knob[WARPS]++) {
+        const int64_t laps = ceil_div(turns, knob[WARPS]);
+        if (knob[WARPS] != max64(ceil_div(turns, laps), fewest) || !task_admits(task, knob, PREFETCH * sizeof *knob))
+            continue;
+        for (knob[PREFETCH] = 0; knob[PREFETCH] <= (laps > 1 && runs_hopper_code(task->device)); knob[PREFETCH]++) {
+            offer.seconds = dot_seconds(task, knob, (double)laps);
+            lt_offer(offers, &offer);
+        }
     }
 }
 
@@ -132,42 +129,26 @@ static const char *offer_dot(const struct task *task, struct offers *offers) {
     if (problem->precision == LATHE_EXACT) return "rounds x to eight bits, which precision=exact forbids";
     if (!device_has(task->device, LATHE_FEATURE_DOT)) return "needs dot";
     if (lt_form_too_large(&task->form)) return lt_form_too_large(&task->form);
-    struct offer offer = {{tokens_of(task)}, .packing = lt_block_packing(task, SHARED_BLOCK_LAYOUT)};
-    const int64_t bands = ceil_div(problem->m, BAND_ROWS),
-                  units = ceil_div(problem->k, (int64_t)UNIT_BLOCKS * QUANT_BLOCK);
-    int32_t *knob = offer.knob;
-    for (int64_t shares = task->device->info.cores; knob[SHARES] < bands && shares <= MAX_SIZE; shares *= 2) {
-        knob[SHARES] = (int32_t)min64(shares, bands);
-        for (knob[WARPS] = 4; knob[WARPS] <= (problem->n == 1 ? 32 : 16); knob[WARPS] *= 2)
-            for (knob[STEPS] = 1; knob[STEPS] <= min64(MATVEC_DEPTH, units); knob[STEPS]++)
-                consider_dot(task, offer, offers);
-    }
+    for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++)
+        if (shape->tokens == tokens_of(task)) offer_warps(task, shape, offers);
     return NULL;
 }
 
 static lathe_status prepare_dot(struct lathe_plan *plan) {
-    const struct task *task = &plan->task;
     const int32_t *knob = plan->offer.knob;
     struct state *state = plan->state;
-    const struct division d = divide(task, knob);
-    const int64_t unit_bytes = (int64_t)BAND_ROWS * UNIT_BLOCKS * (CELL_BYTES + block_high_bytes(task->problem.w_type));
-    state->arguments =
-        (struct matvec_arguments){.band_tasks = lt_cu_divisor(d.band_tasks),
-                                  .token_cells = lt_cu_divisor(d.units * UNIT_BLOCKS * QUANT_BLOCK / CELL),
-                                  .share_bands = d.bands / knob[SHARES],
-                                  .larger_shares = d.bands % knob[SHARES],
-                                  .steps = knob[STEPS],
-                                  .prefetch_units = ((int64_t)knob[PREFETCH_KIB] << 10) / unit_bytes};
-    state->kernel.shared_bytes = d.shared_bytes;
+    state->arguments.prefetches = knob[PREFETCH];
+    state->kernel.shared_bytes = MATVEC_PARTS_PITCH * outputs_of(knob) * (int64_t)sizeof(float);
     char name[32];
-    (void)snprintf(name, sizeof name, "matvec_dot_%d_%d", (int)task->problem.w_type, knob[TOKENS]);
-    return prepare_launch(plan, name, knob[SHARES]);
+    (void)snprintf(name, sizeof name, "matvec_dot_%d_%dx%dx%d", (int)plan->task.problem.w_type, knob[TOKENS],
+                   knob[BANDS], knob[STEPS]);
+    return prepare_launch(plan, name, shares_of(&plan->task, knob));
 }
 
 const struct solver lt_cu_matvec_groups16 = {
     .name = "matvec_groups16",
     .families = FAMILIES_PRODUCT,
-    .knobs = {"tokens", "warps", "shares", "steps", "prefetch"},
+    .knobs = {"tokens", "warps", "bands", "steps", "prefetch"},
     .state_bytes = sizeof(struct state),
     .offer = offer_dot,
     .prepare = prepare_dot,

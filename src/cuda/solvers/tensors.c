@@ -1,6 +1,5 @@
 #include "cuda/solvers/tensors.h"
 
-#include "base/status.h"
 #include "pack/blocks.h"
 
 struct divisor lt_cu_divisor(int64_t value) {
@@ -39,8 +38,7 @@ struct target lt_cu_target(const struct task *task) {
                        .activation = task->problem.activation,
                        .rows = (int32_t)form->rows,
                        .transposed = form->phases > 1,
-                       .slope = task->problem.slope,
-                       .inner_filters = lt_cu_divisor(1)};
+                       .slope = task->problem.slope};
     for (int a = 0; a < AXES; a++) {
         y.out[a] = (int32_t)form->axis[a].out;
         y.extent[a] = (int32_t)form->axis[a].extent;
@@ -70,17 +68,4 @@ struct matrix lt_cu_matrix(const struct lathe_plan *plan, const struct operands 
     w.bands = planes.rows / BAND_ROWS;
     w.units = planes.blocks / UNIT_BLOCKS;
     return w;
-}
-
-lathe_status lt_cu_finish_prepare(const struct task *task, struct cuda_kernel *kernel) {
-    *kernel = (struct cuda_kernel){NULL, ceil_div(y_elements(&task->form), PASS_THREADS), PASS_THREADS};
-    return lt_cu_find(task->device, "finish", kernel);
-}
-
-lathe_status lt_cu_finish(struct lathe_stream *stream, const struct task *task, const struct cuda_kernel *kernel,
-                          const struct operands *operands, struct finish_arguments sums) {
-    sums.y = lt_cu_target(task);
-    sums.count = y_elements(&task->form);
-    bind_target(&sums.y, operands);
-    return lt_cu_launch(stream, kernel, &sums);
 }

@@ -32,9 +32,4 @@ static inline void bind_target(struct target *y, const struct operands *operands
 /* A matmul's w, from the plan's packing of pack/blocks.h or from the caller. */
 struct matrix lt_cu_matrix(const struct lathe_plan *plan, const struct operands *operands);
 
-/* The pass that makes y of `parts` tensors of f32 sums. */
-lathe_status lt_cu_finish_prepare(const struct task *task, struct cuda_kernel *kernel);
-lathe_status lt_cu_finish(struct lathe_stream *stream, const struct task *task, const struct cuda_kernel *kernel,
-                          const struct operands *operands, struct finish_arguments sums);
-
 #endif

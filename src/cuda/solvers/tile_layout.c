@@ -38,6 +38,10 @@ static struct span span_of(const struct form_axis *axis, int64_t positions, int6
     return span;
 }
 
+static int32_t inner_origins(const struct form_axis *axis, const struct span *span) {
+    return (int32_t)max64(axis->in - (span->size - 1) * span->skip, 0);
+}
+
 /* So that `ways` runs of cells, each this far from the last, cover the banks between them. */
 static int64_t spread(int64_t pitch, int64_t ways) {
     const int64_t share = CELLS_ABREAST / gcd64(ways, CELLS_ABREAST);
@@ -65,13 +69,24 @@ static bool lay_out_window(const struct task *task, enum feed feed, const struct
     struct spans s = {span_of(&axis[HEIGHT], a->grid.height, order->halo_h, 1),
                       span_of(direct ? &axis[WIDTH] : &of_panels, a->grid.width, order->halo_w, a->lane_x)};
     const int64_t cells = (int64_t)t->steps * STEP_CELLS, pixels = saturating_mul(s.y.size, s.x.size);
-    if (direct && pixels > (int64_t)MAX_ITEMS * TEAM * t->teams / cells) return false;
+    if (direct && pixels > (int64_t)MAX_ITEMS * a->loader_threads / cells) return false;
     s.plane = spread(s.y.length * s.x.length, cells_first ? 1 : s.x.planes);
     const int64_t cell_pitch = spread(s.plane * s.y.planes * s.x.planes, cells_first ? cells : 1);
-    a->window = (struct window){lt_cu_divisor(s.x.size),   lt_cu_divisor(pixels),     lt_cu_divisor(cells),
-                                lt_cu_divisor(s.y.planes), lt_cu_divisor(s.x.planes), .skip_h = s.y.skip,
-                                .skip_w = s.x.skip,        .line = s.x.length,        .plane = s.plane,
-                                .cell_pitch = cell_pitch,  .cells_first = cells_first};
+    a->window = (struct window){.inner = lt_cu_divisor(cells_first ? cells : pixels),
+                                .width = lt_cu_divisor(s.x.size),
+                                .planes_h = lt_cu_divisor(s.y.planes),
+                                .planes_w = lt_cu_divisor(s.x.planes),
+                                .items = pixels * cells,
+                                .skip_h = s.y.skip,
+                                .skip_w = s.x.skip,
+                                .inner_origins = {(int32_t)axis[DEPTH].in, inner_origins(&axis[HEIGHT], &s.y),
+                                                  inner_origins(&axis[WIDTH], &s.x)},
+                                .line = s.x.length,
+                                .plane = s.plane,
+                                .cell_pitch = cell_pitch,
+                                .cells_first = cells_first};
+    a->thread_items = ceil_div(pixels * cells, a->loader_threads);
+    a->panel_step_bytes = cell_pitch * STEP_CELLS * CELL_BYTES;
     a->window_bytes = round_up(cells * cell_pitch, CELLS_ABREAST) * CELL_BYTES;
     a->team.cells = cell_of(&s, a->team.y, a->team.x, 0, 0);
     a->stripe.cells = cell_of(&s, a->stripe.y, a->stripe.x, 0, 0);
@@ -109,7 +124,7 @@ static bool lay_out_tile(const struct task *task, enum feed feed, const struct t
     a->splits = lt_cu_divisor(t->splits);
     const int64_t jobs = saturating_mul(tile_count(&a->grid, form), (int64_t)a->row_tiles.value * t->splits);
     a->jobs = jobs;
-    return jobs <= MAX_SIZE / 2;
+    return jobs <= MAX_SIZE / 4;
 }
 
 static void lay_out_stores(const struct task *task, const struct tiling *t, struct tile_arguments *a) {
@@ -122,13 +137,14 @@ static void lay_out_stores(const struct task *task, const struct tiling *t, stru
     const int64_t size = type_bytes(a->y.type), count = CELL_BYTES / size;
     const int64_t adjacent =
         is_planar(task) ? gcd64(gcd64(axis->phases, axis->crop), axis->extent) : task->form.filters;
-    a->y.inner_filters = lt_cu_divisor(inner_filters(task));
+    a->inner_filters = lt_cu_divisor(inner_filters(task));
     a->store = a->lane_x == 2 ? STORE_PAIRS : adjacent % count == 0 && count <= t->run ? STORE_RUNS : STORE_SINGLES;
     a->run = t->run;
-    for (int sum = 0; sum < LANE_ROWS; sum++) {
-        a->sum_rows[sum] = ROW_OF_SUM(t->run, 0, sum);
-        for (int b = 0; b < MAX_BLOCKS; b++)
-            a->sum_bytes[b][sum] = (a->sum_rows[sum] * a->y.filter + a->y.pixel * b * a->block_x) * size;
+    for (int i = 0; i < AXES; i++) {
+        const int64_t phases = task->form.axis[i].phases;
+        a->phase_bytes[i] = task->form.y.axis[i] * size;
+        a->position_bytes[i] = a->phase_bytes[i] * phases;
+        a->last_phases[i] = (int32_t)(a->y.extent[i] - (a->y.out[i] - 1) * phases);
     }
 }
 
@@ -142,6 +158,10 @@ static bool lay_out_stages(const struct task *task, const struct tiling *t, cons
     a->fold_w = lt_cu_divisor(task->form.axis[WIDTH].taps / order->halo_w);
     a->steps = t->steps;
     a->fold_steps = order->fold_steps;
+    a->last_steps = order->fold_steps - (chunks - 1) * t->steps;
+    a->all_steps = order->folds * order->fold_steps;
+    a->step_bytes = halo_taps * t->rows * STEP_CELLS * CELL_BYTES;
+    a->chunk_bytes = a->x.channel * t->steps * STEP_CELLS * CELL;
     a->halo_taps = halo_taps;
     a->stages = order->folds * chunks;
     a->split_stages = ceil_div(a->stages, t->splits);
@@ -154,21 +174,34 @@ static bool lay_out_stages(const struct task *task, const struct tiling *t, cons
 
 int64_t lt_cu_tile_lay_out(const struct task *task, enum feed feed, const struct tiling *t, struct tile_arguments *a) {
     const struct tile_order order = lt_cu_tile_order(&task->form, feed, t->fold);
-    *a =
-        (struct tile_arguments){.x = lt_cu_source(task), .y = lt_cu_target(task), .rows = t->rows, .blocks = t->blocks};
+    const struct strides *x = &task->form.x;
+    *a = (struct tile_arguments){.x = lt_cu_source(task),
+                                 .y = lt_cu_target(task),
+                                 .channel_elements = x->channel,
+                                 .pixel_elements = x->axis[WIDTH],
+                                 .team_threads = TEAM * t->teams,
+                                 .loader_threads = TEAM * t->loaders,
+                                 .rows = t->rows,
+                                 .blocks = t->blocks};
+    /* The loaders count the elements of one stage's channels in 32 bits. */
+    const int64_t stage_channels = min64(task->form.channels, (int64_t)t->steps * STEP_CELLS * CELL);
+    if (feed == FEED_DIRECT &&
+        (is_planar(task) ? stage_channels * x->channel : form_pixels(&task->form) * x->axis[WIDTH]) >= UINT32_MAX)
+        return 0;
     if (!lay_out_stages(task, t, &order, a) || !lay_out_tile(task, feed, t, a) ||
         !lay_out_window(task, feed, t, &order, a))
         return 0;
     lay_out_stores(task, t, a);
-    a->stage_bytes = a->window_bytes + a->steps * a->halo_taps * a->rows * STEP_CELLS * CELL_BYTES;
+    a->stage_bytes = a->window_bytes + a->steps * a->step_bytes;
     const int64_t bytes = TILE_HEADER_BYTES + (int64_t)a->ring * a->stage_bytes;
     return bytes <= cuda_gpu_of(task->device)->block_shared_bytes ? bytes : 0;
 }
 
-/* A core has the registers of two teams and their loaders. */
+/* A core has the registers for one block of the most threads. */
 int64_t lt_cu_tile_blocks(const struct task *task, const struct tiling *tiling, int64_t shared_bytes) {
     const int64_t by_memory = cuda_gpu_of(task->device)->core_shared_bytes / (shared_bytes + RESERVED_SHARED_BYTES);
-    return clamp64(by_memory, 1, MAX_TEAMS / tiling->teams) * task->device->info.cores;
+    return clamp64(by_memory, 1, MAX_TILE_THREADS / TEAM / (tiling->teams + tiling->loaders)) *
+           task->device->info.cores;
 }
 
 /* ---- Running ---- */
@@ -177,9 +210,10 @@ lathe_status lt_cu_tile_prepare(const struct task *task, enum feed feed, const s
                                 struct tile_run *run) {
     const int64_t shared_bytes = lt_cu_tile_lay_out(task, feed, tiling, &run->arguments);
     run->kernel = (struct cuda_kernel){NULL, lt_cu_tile_blocks(task, tiling, shared_bytes),
-                                       (int64_t)2 * TEAM * tiling->teams, shared_bytes};
+                                       (int64_t)TEAM * (tiling->teams + tiling->loaders), shared_bytes};
     TRY(lt_cu_find(task->device, "tile", &run->kernel));
-    return tiling->splits > 1 ? lt_cu_finish_prepare(task, &run->finish) : lt_ok();
+    run->finish = (struct cuda_kernel){NULL, ceil_div(y_elements(&task->form), PASS_THREADS), PASS_THREADS};
+    return lt_cu_find(task->device, "finish", &run->finish);
 }
 
 struct tile_arguments lt_cu_tile_bind(const struct task *task, const struct tile_run *run,
@@ -196,14 +230,17 @@ struct tile_arguments lt_cu_tile_bind(const struct task *task, const struct tile
 lathe_status lt_cu_tile_launch(struct lathe_stream *stream, const struct tile_run *run,
                                const struct tile_arguments *arguments) {
     struct cuda_kernel kernel = run->kernel;
-    kernel.blocks = min64(kernel.blocks, arguments->jobs);
+    kernel.blocks = min64(round_up(ceil_div(arguments->jobs, MAX_BLOCK_JOBS), kernel.blocks), arguments->jobs);
     return lt_cu_launch(stream, &kernel, arguments);
 }
 
 lathe_status lt_cu_tile_finish(struct lathe_stream *stream, const struct task *task, const struct tile_run *run,
                                const struct operands *operands) {
-    const struct finish_arguments sums = {.sums = operands->scratch, .parts = run->arguments.splits.value};
-    return sums.parts > 1 ? lt_cu_finish(stream, task, &run->finish, operands, sums) : lt_ok();
+    if (!run->arguments.split_bytes) return lt_ok();
+    struct finish_arguments a = {lt_cu_target(task), operands->scratch, y_elements(&task->form),
+                                 run->arguments.splits.value};
+    bind_target(&a.y, operands);
+    return lt_cu_launch(stream, &run->finish, &a);
 }
 
 lathe_status lt_cu_tile_enqueue(struct lathe_stream *stream, const struct task *task, const struct tile_run *run,

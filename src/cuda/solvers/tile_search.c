@@ -12,28 +12,48 @@ struct search {
     void *context;
 };
 
+/* The numbers are a least-squares fit to some 4,500 timed tilings on an H200, so each also stands for effects that the
+ * model does not name. The first that it ranks was within 2% of the fastest there, on average. */
+static double nearly_largest(double a, double b) { return sqrt(together(a * a, b * b)); }
+
+/* In cycles, for one job of each of the `abreast` blocks on a core. */
+struct job_cost {
+    double fill, multiply; /* of one stage */
+    double store;
+};
+
+static struct job_cost job_cost(const struct search *s, const struct tiling *t, const struct tile_arguments *a,
+                                double abreast, double shared_bytes) {
+    const double filled = (double)a->fold_steps / (a->chunks.value * a->steps), teams = abreast * t->teams;
+    const double instruction = fmax(teams * fmax(0.413 * t->rows, 17.6 + 0.275 * t->rows), 31);
+    const double scattered = a->store != STORE_SINGLES ? 0 : a->y.transposed ? 16.8 : 10.9;
+    struct job_cost cost = {abreast * filled * a->stage_bytes / 50,
+                            filled * a->steps * a->halo_taps * t->blocks * instruction + 300 / teams,
+                            t->rows * t->blocks * teams * (8.35 + scattered) *
+                                (abreast > 1 ? 0.43
+                                 : t->lead   ? 0.97
+                                             : 1)};
+    if (s->feed == FEED_PANELS) return cost;
+    /* Short lines waste part of what is fetched, and shared memory is taken from the cache that loads pass through. */
+    const double squeeze = 1 + 0.43 * pow(abreast * shared_bytes / 228e3, 4);
+    const double traffic = abreast * filled * a->window.items * (0.136 + 1.26 / a->window.width.value) * squeeze;
+    cost.fill =
+        nearly_largest(1020 + 146 * a->thread_items + traffic, abreast * filled * a->steps * a->step_bytes / 39);
+    cost.multiply += 5.9 * traffic;
+    return cost;
+}
+
 static double tile_seconds(const struct search *s, const struct tiling *t, const struct tile_arguments *a,
                            int64_t shared_bytes) {
     const struct task *task = s->task;
-    const double cores = task->device->info.cores,
-                 blocks = fmin((double)lt_cu_tile_blocks(task, t, shared_bytes), a->jobs);
-    const double abreast = ceil(blocks / cores), rounds = ceil(a->jobs / blocks), stages = a->split_stages;
-    const double filled = (double)a->fold_steps / (a->chunks.value * a->steps),
-                 turns = filled * a->steps * a->halo_taps;
-    const double items = (double)a->window.pixels.value * a->window.cells.value;
-    const double multiply = abreast * turns * t->blocks * t->teams * fmax(t->rows / 2.0, 16 + t->rows / 4.0 + 4);
-    const double convert = s->feed == FEED_DIRECT ? 900 + ceil(items / (TEAM * t->teams)) * 150 : 0;
-    const double copy = abreast * filled * a->stage_bytes / 50;
-    const double stage = pow(pow(multiply, 4) + pow(convert, 4) + pow(copy, 4), 0.25) + 100 + (t->ring < 3 ? 100 : 0);
-    const double store =
-        t->rows / 16.0 * (a->y.transposed ? 250 + 200 * t->blocks : 200 + 100 * t->blocks) * (t->lead ? 0.7 : 1);
-    const double y_bytes = t->splits > 1 ? (double)partial_bytes(task, t) : (double)task->shape.y_bytes;
-    const double cycles = together(rounds * (stages * stage + store + 300),
-                                   0.7 * memory_cycles(task, (double)task->shape.x_bytes + y_bytes));
-    const double finish = t->splits > 1 ? pass_seconds(task, (double)y_elements(&task->form), 60 + 4.0 * t->splits,
-                                                       ceil(t->splits / 8.0), y_bytes)
-                                        : 0;
-    return (LAUNCH_CYCLES + fmin(multiply, convert) + cycles) / CLOCK + finish;
+    const double cores = task->device->info.cores, room = (double)lt_cu_tile_blocks(task, t, shared_bytes);
+    const double blocks = fmin(room, a->jobs), sums = (double)y_elements(&task->form) * t->splits;
+    const struct job_cost cost = job_cost(s, t, a, ceil(blocks / cores), (double)shared_bytes);
+    const double job = nearly_largest(a->split_stages * cost.multiply + cost.store, a->split_stages * cost.fill + 1820);
+    const double all_jobs = ceil(a->jobs / blocks) * job + fmin(cost.fill, cost.multiply + cost.store);
+    const double bytes = (double)task->shape.x_bytes + (t->splits > 1 ? 4 * sums : (double)task->shape.y_bytes);
+    const double late_start = 2 * blocks > room ? 1500 : 0, finish = t->splits > 1 ? 3220 + 0.58 * sums / cores : 0;
+    return (LAUNCH_CYCLES + late_start + together(all_jobs, 1.17 * memory_cycles(task, bytes)) + finish) / CLOCK;
 }
 
 /* Returns whether the tiling fits. */
@@ -102,6 +122,10 @@ void lt_cu_tile_search(const struct task *task, enum feed feed, tile_taker take,
     for (struct tiling t = {LEAST_ROWS}; t.rows <= most_rows; t.rows *= 2) {
         t.run = !is_planar(task) && task->problem.y_type != LATHE_F32 ? 8 : 4;
         for (t.blocks = 1; t.blocks <= MAX_BLOCKS; t.blocks++)
-            for (t.teams = 1; t.teams <= MAX_TEAMS; t.teams++) each_shape(&s, t);
+            for (t.teams = 1; t.teams <= MAX_TEAMS; t.teams++)
+                for (t.loaders = t.teams;
+                     t.teams + t.loaders <= (feed == FEED_DIRECT ? MAX_TILE_THREADS / TEAM : 2 * t.teams);
+                     t.loaders += 2)
+                    each_shape(&s, t);
     }
 }

@@ -6,10 +6,11 @@
 
 /* An offer's knobs, in this order. docs/cuda.md explains them. */
 struct tiling {
-    int32_t rows, blocks, teams, lines, stacked, fold, steps, ring, splits, lead, run;
+    int32_t rows, blocks, teams, loaders, lines, stacked, fold, steps, ring, splits, lead, run;
 };
 
-#define TILING_KNOBS "rows", "blocks", "teams", "lines", "stacked", "fold", "steps", "ring", "splits", "lead", "run"
+#define TILING_KNOBS                                                                                                   \
+    "rows", "blocks", "teams", "loaders", "lines", "stacked", "fold", "steps", "ring", "splits", "lead", "run"
 
 static inline struct tiling tiling_of(const struct offer *offer) {
     struct tiling tiling;
