@@ -126,7 +126,6 @@ inline void sync_among(uint32_t name, uint32_t threads) { emulator::meet(name, t
 inline void let_next_kernel_start() {}
 inline void wait_for_earlier_kernels() {}
 inline void publish_shared_stores() {}
-inline void prefetch(uint64_t address, uint32_t bytes) { checked(address, bytes, 16); }
 template <int REGISTERS> void give_up_registers() {}
 template <int REGISTERS> void take_registers() {}
 

@@ -208,7 +208,6 @@ struct matvec_arguments {
     struct target y;
     struct matrix w;
     struct divisor shares, token_groups; /* a thread block has a share of the rows, for one or MATVEC_TOKENS tokens */
-    uint32_t prefetches;                 /* whether all of that share starts on its way to the cache at once */
 };
 
 /* ---- maps.cu ---- */

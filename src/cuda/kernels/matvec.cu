@@ -129,13 +129,6 @@ template <int TYPE> DEVICE float block_sum(const Block &w, const Codes &x) {
     return sum * x.scale;
 }
 
-template <int TYPE> DEVICE void prefetch_units(const matrix &w, uint64_t first, uint32_t count) {
-    const uint64_t slot = first * UNIT_SLOTS;
-    prefetch(w.address + slot * 16, count * UNIT_SLOTS * 16);
-    prefetch(w.scales + slot * scale_bytes(TYPE), count * UNIT_SLOTS * scale_bytes(TYPE));
-    if (high_bytes(TYPE)) prefetch(w.high + slot * high_bytes(TYPE), count * UNIT_SLOTS * high_bytes(TYPE));
-}
-
 /* Past the last band or unit it takes that one again, with zeros for x, which is quicker than a branch. */
 template <int TYPE, int TOKENS, int BANDS, int STEPS>
 DEVICE void add_units(const matvec_arguments &a, const Share &share, float (*sums)[BANDS]) {
@@ -150,11 +143,7 @@ DEVICE void add_units(const matvec_arguments &a, const Share &share, float (*sum
             UNROLLED (b, BANDS)
                 blocks[s][b] = load_block(a.w, TYPE, first_of(b) + min(first + s, a.w.units - 1), threadIdx.x % WARP);
         const Quads quads(a, share, first);
-        if (first < lap_units) {
-            if (a.prefetches && threadIdx.x < BANDS)
-                prefetch_units<TYPE>(a.w, first_of(threadIdx.x) + lap_units, a.w.units - lap_units);
-            wait_for_earlier_kernels();
-        }
+        if (first < lap_units) wait_for_earlier_kernels();
         uint32_t bits[STEPS * TOKENS][WORD_CODES] = {};
         if (a.x.type == LATHE_F32 && a.x.wide) {
             UNROLLED (i, STEPS * TOKENS) quads.load<4, true>(a, share, i % TOKENS, i / TOKENS, bits[i]);
@@ -212,7 +201,8 @@ constexpr int nominal_threads(int type, int tokens, int blocks) {
         matvec_dot_##type##_##tokens##x##bands##x##steps(GIVEN(matvec_arguments) a) {                                  \
         dot<type, tokens, bands, steps>(a);                                                                            \
     }
-#define DOTS(type) DOT(type, 1, 1, 4) DOT(type, 1, 4, 1) DOT(type, 1, 4, 2) DOT(type, 1, 8, 1) DOT(type, 4, 4, 1)
+#define DOTS(type)                                                                                                     \
+    DOT(type, 1, 1, 4) DOT(type, 1, 2, 4) DOT(type, 1, 4, 1) DOT(type, 1, 4, 2) DOT(type, 1, 8, 1) DOT(type, 4, 4, 1)
 
 static_assert(LATHE_Q4_0 == 3 && LATHE_INT4 == 8 && MATVEC_TOKENS == 4);
 DOTS(3) DOTS(4) DOTS(5) DOTS(6) DOTS(7) DOTS(8)

@@ -126,7 +126,6 @@ template <int BYTES> DEVICE void load_if(bool is_wanted, uint64_t from, uint32_t
 
 DEVICE void let_next_kernel_start() {}
 DEVICE void wait_for_earlier_kernels() {}
-DEVICE void prefetch(uint64_t, uint32_t) {}
 DEVICE void publish_shared_stores() {}
 template <int REGISTERS> DEVICE void give_up_registers() {}
 template <int REGISTERS> DEVICE void take_registers() {}
@@ -163,11 +162,6 @@ DEVICE void warp_multiply(float *d, uint4 a, uint32_t b0, uint32_t b1) {
  * only packed weights; and it must wait, since that is how the kernel after it knows of those before. */
 DEVICE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
 DEVICE void wait_for_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
-
-/* Into the second-level cache. Both are multiples of 16. */
-DEVICE void prefetch(uint64_t address, uint32_t bytes) {
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
-}
 
 /* Matrix instructions and the copy engine see ordinary stores only after this. */
 DEVICE void publish_shared_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }

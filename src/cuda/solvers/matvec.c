@@ -5,7 +5,7 @@
 #include "cuda/solvers/tensors.h"
 #include "pack/blocks.h"
 
-enum { TOKENS, WARPS, BANDS, STEPS, PREFETCH };
+enum { TOKENS, WARPS, BANDS, STEPS };
 
 struct state {
     struct cuda_kernel kernel;
@@ -83,7 +83,7 @@ const struct solver lt_cu_matvec_stored = {
 /* The kernels. */
 static const struct shape {
     int32_t tokens, bands, steps;
-} shapes[] = {{1, 1, 4}, {1, 4, 1}, {1, 4, 2}, {1, 8, 1}, {MATVEC_TOKENS, 4, 1}};
+} shapes[] = {{1, 1, 4}, {1, 2, 4}, {1, 4, 1}, {1, 4, 2}, {1, 8, 1}, {MATVEC_TOKENS, 4, 1}};
 
 static int64_t shares_of(const struct task *task, const int32_t *knob) {
     return ceil_div(task->problem.m, (int64_t)knob[BANDS] * BAND_ROWS);
@@ -91,17 +91,21 @@ static int64_t shares_of(const struct task *task, const int32_t *knob) {
 
 static int64_t outputs_of(const int32_t *knob) { return (int64_t)knob[TOKENS] * knob[BANDS] * BAND_ROWS; }
 
+/* Fitted to timings on an H200. A lap is a warp's turn through its loop, and a round is as many blocks as a core holds.
+ */
 static double dot_seconds(const struct task *task, const int32_t *knob, double laps) {
-    const double each = ceil((double)block_count(task, shares_of(task, knob)) / task->device->info.cores);
-    const double registers = knob[TOKENS] > 1 ? 120 : 48 + 4 * knob[BANDS] * knob[STEPS],
-                 resident = floor(2048 / registers / knob[WARPS]);
-    const double lap = knob[STEPS] * (knob[TOKENS] * (55 + 26 * knob[BANDS]) + 12 * knob[BANDS]);
-    const double issue = each * knob[WARPS] * WARP * (60 + laps * lap) / INSTRUCTIONS_PER_CYCLE;
-    const double rounds = fmax(each / resident, 1), wait = LOAD_CYCLES * (knob[PREFETCH] ? 1 : 1.5);
-    /* What is in registers before x exists takes no time. */
-    const double early = fmin(fmax(resident / each - 1, 0.3), 1) / (rounds * laps);
-    const double memory = (1 - early) * memory_cycles(task, (double)task->shape.w_bytes);
-    return (LAUNCH_CYCLES + together(together(issue, memory), rounds * laps * (wait + 2 * lap))) / CLOCK;
+    const double blocks = (double)block_count(task, shares_of(task, knob)) / task->device->info.cores,
+                 each = ceil(blocks);
+    const double registers = knob[TOKENS] > 1 ? 120 : 48 + 4 * knob[BANDS] * knob[STEPS];
+    const double resident = floor(2048 / registers / knob[WARPS]), all_laps = fmax(each / resident, 1) * laps;
+    const double lap = knob[STEPS] * (knob[TOKENS] * (85 + 22 * knob[BANDS]) + 12 * knob[BANDS]);
+    const double issue = 1.35 * each * knob[WARPS] * WARP * (60 + laps * lap) / INSTRUCTIONS_PER_CYCLE;
+    /* So much of the first lap's weights is in registers before x exists. */
+    const double early = fmin(fmax(resident / each - 1, 0.45), 1);
+    const double memory =
+        0.84 * (1 - early / all_laps) * memory_cycles(task, (double)task->shape.w_bytes) * sqrt(each / blocks);
+    const double waits = (all_laps - early) * 1450 + all_laps * 2 * lap;
+    return (LAUNCH_CYCLES + 800 + cbrt(pow(issue, 3) + pow(memory, 3) + pow(waits, 3))) / CLOCK;
 }
 
 /* Each number of laps gets the fewest warps that allow it. */
@@ -114,12 +118,10 @@ static void offer_warps(const struct task *task, const struct shape *shape, stru
     if (block_count(task, shares_of(task, knob)) > MAX_SIZE) return;
     for (knob[WARPS] = (int32_t)fewest; knob[WARPS] <= MATVEC_WARPS; knob[WARPS]++) {
         const int64_t laps = ceil_div(turns, knob[WARPS]);
-        if (knob[WARPS] != max64(ceil_div(turns, laps), fewest) || !task_admits(task, knob, PREFETCH * sizeof *knob))
+        if (knob[WARPS] != max64(ceil_div(turns, laps), fewest) || !task_admits(task, knob, sizeof offer.knob))
             continue;
-        for (knob[PREFETCH] = 0; knob[PREFETCH] <= (laps > 1 && runs_hopper_code(task->device)); knob[PREFETCH]++) {
-            offer.seconds = dot_seconds(task, knob, (double)laps);
-            lt_offer(offers, &offer);
-        }
+        offer.seconds = dot_seconds(task, knob, (double)laps);
+        lt_offer(offers, &offer);
     }
 }
 
@@ -137,7 +139,6 @@ static const char *offer_dot(const struct task *task, struct offers *offers) {
 static lathe_status prepare_dot(struct lathe_plan *plan) {
     const int32_t *knob = plan->offer.knob;
     struct state *state = plan->state;
-    state->arguments.prefetches = knob[PREFETCH];
     state->kernel.shared_bytes = MATVEC_PARTS_PITCH * outputs_of(knob) * (int64_t)sizeof(float);
     char name[32];
     (void)snprintf(name, sizeof name, "matvec_dot_%d_%dx%dx%d", (int)plan->task.problem.w_type, knob[TOKENS],
@@ -148,7 +149,7 @@ static lathe_status prepare_dot(struct lathe_plan *plan) {
 const struct solver lt_cu_matvec_groups16 = {
     .name = "matvec_groups16",
     .families = FAMILIES_PRODUCT,
-    .knobs = {"tokens", "warps", "bands", "steps", "prefetch"},
+    .knobs = {"tokens", "warps", "bands", "steps"},
     .state_bytes = sizeof(struct state),
     .offer = offer_dot,
     .prepare = prepare_dot,
