@@ -59,17 +59,17 @@ INLINE void transpose_square(const struct patch *patch, enum lathe_type type, in
     int64_t index = s->index + first * (step ? step : given_step);
     vec square[LANES];
     UNROLLED
-        for (int c = 0; c < LANES; c++, index += stride) {
-            square[c] = c >= channels ? splat(0)
-                        : step        ? load_elements(type, data, index, step, pixels)
-                                      : load_any(patch, index, given_step, pixels);
-        }
+    for (int c = 0; c < LANES; c++, index += stride) {
+        square[c] = c >= channels ? splat(0)
+                    : step        ? load_elements(type, data, index, step, pixels)
+                                  : load_any(patch, index, given_step, pixels);
+    }
     transpose(square);
     float *to = s->to + first * s->pitch;
     UNROLLED
-        for (int x = 0; x < LANES; x++, to += s->pitch) {
-            if (x < pixels) store(to, square[x]);
-        }
+    for (int x = 0; x < LANES; x++, to += s->pitch) {
+        if (x < pixels) store(to, square[x]);
+    }
 }
 
 /* The last square overlaps the one before it, so that all are whole. */
@@ -210,18 +210,17 @@ static void untangle_square(const struct patch *patch, int64_t index, int64_t ch
     vec square[LANES];
     if (patch->type == LATHE_F32 && pixels == LANES) {
         UNROLLED
-            for (int x = 0; x < LANES; x++)
-                square[x] = load_first((const float *)patch->data + index + x * step, channels);
+        for (int x = 0; x < LANES; x++) square[x] = load_first((const float *)patch->data + index + x * step, channels);
     } else {
         UNROLLED
-            for (int x = 0; x < LANES; x++)
-                square[x] = x < pixels ? load_any(patch, index + x * step, 1, channels) : splat(0);
+        for (int x = 0; x < LANES; x++)
+            square[x] = x < pixels ? load_any(patch, index + x * step, 1, channels) : splat(0);
     }
     transpose(square);
     UNROLLED
-        for (int c = 0; c < LANES; c++) {
-            if (c < channels) store(to + c * channel_pitch, square[c]);
-        }
+    for (int c = 0; c < LANES; c++) {
+        if (c < channels) store(to + c * channel_pitch, square[c]);
+    }
 }
 
 static void untangle_rows(const struct patch *patch, float *to, int64_t channel_pitch, int64_t row_pitch) {

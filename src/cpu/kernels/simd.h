@@ -214,29 +214,29 @@ INLINE vec load_elements(enum lathe_type type, const void *data, int64_t index, 
 INLINE void transpose(vec rows[LANES]) {
     enum { QUADS = LANES / 4 };
     UNROLLED
-        for (int i = 0; i < LANES; i += 4) {
-            vec *r = rows + i;
-            const vec a = SHUFFLE(r[0], r[2], ZIP_LOW), b = SHUFFLE(r[0], r[2], ZIP_HIGH);
-            const vec c = SHUFFLE(r[1], r[3], ZIP_LOW), d = SHUFFLE(r[1], r[3], ZIP_HIGH);
-            r[0] = SHUFFLE(a, c, ZIP_LOW);
-            r[1] = SHUFFLE(a, c, ZIP_HIGH);
-            r[2] = SHUFFLE(b, d, ZIP_LOW);
-            r[3] = SHUFFLE(b, d, ZIP_HIGH);
-        }
+    for (int i = 0; i < LANES; i += 4) {
+        vec *r = rows + i;
+        const vec a = SHUFFLE(r[0], r[2], ZIP_LOW), b = SHUFFLE(r[0], r[2], ZIP_HIGH);
+        const vec c = SHUFFLE(r[1], r[3], ZIP_LOW), d = SHUFFLE(r[1], r[3], ZIP_HIGH);
+        r[0] = SHUFFLE(a, c, ZIP_LOW);
+        r[1] = SHUFFLE(a, c, ZIP_HIGH);
+        r[2] = SHUFFLE(b, d, ZIP_LOW);
+        r[3] = SHUFFLE(b, d, ZIP_HIGH);
+    }
     UNROLLED
-        for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 4; i++) {
+        UNROLLED
+        for (int round = 0; round < QUADS / 2; round++) {
+            vec mixed[QUADS];
             UNROLLED
-                for (int round = 0; round < QUADS / 2; round++) {
-                    vec mixed[QUADS];
-                    UNROLLED
-                        for (int q = 0; q < QUADS / 2; q++) {
-                            mixed[q] = SHUFFLE(rows[8 * q + i], rows[8 * q + 4 + i], EVEN_QUADS);
-                            mixed[q + QUADS / 2] = SHUFFLE(rows[8 * q + i], rows[8 * q + 4 + i], ODD_QUADS);
-                        }
-                    UNROLLED
-                        for (int q = 0; q < QUADS; q++) rows[4 * q + i] = mixed[q];
-                }
+            for (int q = 0; q < QUADS / 2; q++) {
+                mixed[q] = SHUFFLE(rows[8 * q + i], rows[8 * q + 4 + i], EVEN_QUADS);
+                mixed[q + QUADS / 2] = SHUFFLE(rows[8 * q + i], rows[8 * q + 4 + i], ODD_QUADS);
+            }
+            UNROLLED
+            for (int q = 0; q < QUADS; q++) rows[4 * q + i] = mixed[q];
         }
+    }
 }
 
 /* A switch over a small count that calls `body(n)` with n constant, so that each n gets a register tile of its own.
