@@ -72,7 +72,7 @@ TEST(what_only_tuning_reaches_is_right) {
         {"conv_transpose c=6 k=4 in=5x7 kernel=3 stride=2 pad=1", "gather_tiled", " m=1 n=1 fixed=1"},
         {"conv n=3 c=3 k=5 in=4x6x7 kernel=2 pad=1 pad_mode=reflect", "direct", " rows=2 run=2 fixed=1"},
         {"matmul m=72 n=1 k=1120 w=q4_0", "matvec_groups16", " k_lanes=8 rows=1 steps=2 splits=1 unroll=1"},
-        {"matmul m=40 n=35 k=204", "matmul", " m=4 n=4 teams_k=1 splits=1 steps=13"},
+        {"matmul m=40 n=35 k=424", "matmul", " m=4 n=4 teams_k=1 splits=1 steps=13"},
     };
     if (!(tested.device->info.features & LATHE_FEATURE_COOPMAT)) skip();
     struct lathe_survey_options options = lathe_survey_defaults();
