@@ -70,14 +70,10 @@ void main() {
 
     [[dont_unroll]] for (; left >= LAP; left -= LAP) {
         Place next = steps_on(here, left >= 2 * LAP ? LAP : 0); // the last lap loads its own start again, for nothing
-#ifdef LONGEST_LAP
+#ifdef LONG_LAPS
         // The compiler moves loads up as far as the registers allow, but drains them at the end of a lap.
         SIXTEEN_TIMES(i, 0, LAP, advance(i, here, next))
         SIXTEEN_TIMES(i, 16, LAP, advance(i, here, next))
-#if LONGEST_LAP > 32
-        SIXTEEN_TIMES(i, 32, LAP, advance(i, here, next))
-        SIXTEEN_TIMES(i, 48, LAP, advance(i, here, next))
-#endif
 #else
         UNROLLED(i, LAP) advance(i, here, next);
 #endif

@@ -3,8 +3,9 @@
 #include "vulkan/solvers/table.h"
 #include "vulkan/solvers/two_pass.h"
 
-/* Drivers unroll a short lap of the main loop. The shader has longer ones written out. */
-enum { MOST_UNROLLED_STEPS = 2, MOST_UNROLLED_LOADS = 24, LONG_LAP = 32, LONGEST_LAP = 64 };
+/* Drivers unroll a short lap of the main loop. The shader has a long one written out; at twice that length
+ * the compiler spills the sums. */
+enum { MOST_UNROLLED_STEPS = 2, MOST_UNROLLED_LOADS = 24, LONG_LAP = 32 };
 
 struct search {
     const struct task *task;
@@ -54,18 +55,16 @@ static void consider(const struct search *s, const struct tiling *t) {
 }
 
 /* They are for teams whose sums leave no registers for a deep ring, and take seconds to compile. A whole search offers
- * only the shorter kind, and only where nothing is left over; tuning comes to the others from its winner. */
+ * them only where nothing is left over; tuning comes to the others from its winner. */
 static void consider_long_laps(const struct search *s, struct tiling t, int64_t steps) {
     const struct fragments *f = &s->fragments;
-    if (!f->on_matrices || t.team_m * t.team_n < 16 || t.team_m < 4 || steps < LONG_LAP * 3 / 4) return;
+    if (!f->on_matrices || t.team_m < 4 || t.team_n < 4 || steps < LONG_LAP * 3 / 4) return;
+    const int64_t laps = ceil_div(steps, LONG_LAP);
     t.ahead = 1;
-    for (int64_t most = LONG_LAP; most <= LONGEST_LAP; most *= 2) {
-        const int64_t laps = ceil_div(steps, most);
-        t.steps = (int32_t)(steps / laps / 2);
-        const bool even = 2 * laps * t.steps * t.teams_k * t.splits == all_steps(s->task, f) &&
-                          s->task->form.rows % tile_rows(&t, f) == 0;
-        if (s->task->pin || (even && most == LONG_LAP)) consider(s, &t);
-    }
+    t.steps = (int32_t)(steps / laps / 2);
+    const bool even = 2 * laps * t.steps * t.teams_k * t.splits == all_steps(s->task, f) &&
+                      s->task->form.rows % tile_rows(&t, f) == 0;
+    if (even || s->task->pin) consider(s, &t);
 }
 
 static void consider_tiling(void *context, struct tiling tiling) {
@@ -94,8 +93,7 @@ static const char *offer(const struct task *task, struct offers *offers) {
 
 static const struct shader *shader_for(const struct constants *c) {
     if (!uses_matrices(c)) return &lt_shader_product;
-    if (c->STEPS <= MOST_UNROLLED_STEPS) return &lt_shader_product_matrix;
-    return c->STEPS * (c->AHEAD + 1) <= LONG_LAP ? &lt_shader_product_32 : &lt_shader_product_64;
+    return c->STEPS <= MOST_UNROLLED_STEPS ? &lt_shader_product_matrix : &lt_shader_product_long_laps;
 }
 
 static lathe_status prepare(struct lathe_plan *plan) {
