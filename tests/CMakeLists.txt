@@ -14,8 +14,11 @@ foreach(name ${self_contained} api climb range searches solvers decode allocatio
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE test_support)
 endforeach()
+if(LATHE_SANITIZE)
+  set(cpu_guard_pages_arguments 10) # random problems; a sanitizer adds little to guard pages
+endif()
 foreach(name ${self_contained})
-  add_test(NAME ${name} COMMAND ${name})
+  add_test(NAME ${name} COMMAND ${name} ${${name}_arguments})
 endforeach()
 
 target_link_options(allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
