@@ -1,3 +1,10 @@
+add_executable(decode_ceiling decode_ceiling.c)
+target_link_libraries(decode_ceiling PRIVATE lathe_suites lathe_internal)
+
+if(NOT LATHE_PEERS)
+  return()
+endif()
+
 # Programs that time other libraries on Lathe's suites. Each is built if its library is installed: name the place in
 # CMAKE_PREFIX_PATH.
 

@@ -1,7 +1,8 @@
 #include "chain.h"
 
 #include "fatal.h"
-#include "results.h"
+
+#include <lathe/measure.h>
 
 /* One occurrence of a case, with all that it owns. */
 struct link {
@@ -18,6 +19,8 @@ struct chain {
     uint64_t seed;
     struct link *links;
     size_t length;
+    struct lathe_buffer *scratch;
+    struct lathe_sequence *sequence;
 };
 
 void chain_validate(const struct suite *suite) {
@@ -28,15 +31,15 @@ void chain_validate(const struct suite *suite) {
                  suite->name);
 }
 
-static void interleave(struct chain *chain, const struct suite *suite, struct lathe_survey *const *surveys) {
+static void interleave(struct chain *chain, const struct suite *suite, const struct lathe_plan *const *plans) {
     size_t occurrences = 0;
     for (size_t i = 0; i < suite->size; i++) occurrences += suite->cases[i].count;
     chain->links = allocated(reallocarray(NULL, occurrences, sizeof *chain->links));
     const int passes = suite_passes(suite);
     for (int pass = 0; pass < passes; pass++)
-        for (size_t i = 0, chosen; i < suite->size; i++)
-            if (case_runs_in_pass(&suite->cases[i], pass, passes) && chosen_trial(surveys[i], &chosen))
-                chain->links[chain->length++] = (struct link){&suite->cases[i], lathe_survey_plan(surveys[i], chosen)};
+        for (size_t i = 0; i < suite->size; i++)
+            if (case_runs_in_pass(&suite->cases[i], pass, passes))
+                chain->links[chain->length++] = (struct link){&suite->cases[i], plans[i]};
 }
 
 /* The caller frees the data. */
@@ -104,13 +107,13 @@ static struct lathe_buffer *shared_scratch(const struct chain *chain) {
     return scratch;
 }
 
-static struct lathe_sequence *record(const struct chain *chain, struct lathe_buffer *scratch) {
+static struct lathe_sequence *record(const struct chain *chain) {
     struct lathe_step *steps = zeroed(chain->length, sizeof *steps);
     for (size_t i = 0; i < chain->length; i++) {
         const struct link *link = &chain->links[i];
         steps[i].plan = link->plan;
         steps[i].args =
-            (struct lathe_args){link->x, link->y, link->weights, scratch, link->residual, link->w, link->bias};
+            (struct lathe_args){link->x, link->y, link->weights, chain->scratch, link->residual, link->w, link->bias};
     }
     struct lathe_sequence *sequence;
     must(lathe_sequence_create(chain->device, steps, chain->length, &sequence));
@@ -118,8 +121,23 @@ static struct lathe_sequence *record(const struct chain *chain, struct lathe_buf
     return sequence;
 }
 
+struct chain *chain_create(struct lathe_device *device, const struct suite *suite,
+                           const struct lathe_plan *const *plans, uint64_t seed) {
+    struct chain *chain = zeroed(1, sizeof *chain);
+    *chain = (struct chain){.device = device, .seed = seed};
+    must(lathe_stream_create(device, &chain->stream));
+    interleave(chain, suite, plans);
+    for (size_t i = 0; i < suite->size; i++) load_case(chain, &suite->cases[i]);
+    connect_links(chain);
+    chain->scratch = shared_scratch(chain);
+    chain->sequence = record(chain);
+    return chain;
+}
+
 /* In order, so that each view goes before the buffer that it looks into. */
-static void release(struct chain *chain) {
+void chain_destroy(struct chain *chain) {
+    lathe_sequence_destroy(chain->sequence);
+    lathe_buffer_destroy(chain->scratch);
     for (struct link *link = chain->links; link < chain->links + chain->length; link++) {
         struct lathe_buffer *owned[] = {link->x, link->y, link->input, link->residual, link->w, link->bias};
         for (size_t i = 0; i < sizeof owned / sizeof(struct lathe_buffer *); i++) lathe_buffer_destroy(owned[i]);
@@ -127,23 +145,11 @@ static void release(struct chain *chain) {
     }
     free(chain->links);
     lathe_stream_destroy(chain->stream);
+    free(chain);
 }
 
-double chain_seconds(struct lathe_device *device, const struct suite *suite, struct lathe_survey *const *surveys,
-                     const struct lathe_survey_options *options) {
-    struct chain chain = {.device = device, .seed = options->seed};
-    must(lathe_stream_create(device, &chain.stream));
-    interleave(&chain, suite, surveys);
-    for (size_t i = 0; i < suite->size; i++) load_case(&chain, &suite->cases[i]);
-    connect_links(&chain);
-    struct lathe_buffer *scratch = shared_scratch(&chain);
-    struct lathe_sequence *sequence = record(&chain, scratch);
-
+double chain_seconds(const struct chain *chain, uint32_t warmup, uint32_t runs) {
     double seconds;
-    must(lathe_sequence_time(chain.stream, sequence, options->plan.warmup, options->plan.runs, &seconds));
-
-    lathe_sequence_destroy(sequence);
-    lathe_buffer_destroy(scratch);
-    release(&chain);
+    must(lathe_sequence_time(chain->stream, chain->sequence, warmup, runs, &seconds));
     return seconds;
 }

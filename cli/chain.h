@@ -4,13 +4,17 @@
 
 #include "suite.h"
 
-#include <lathe/measure.h>
-
 /* Ends the program unless each case can read what the others write. */
 void chain_validate(const struct suite *suite);
 
-/* The step's wall time. Takes a survey for each case, each with a chosen trial. */
-double chain_seconds(struct lathe_device *device, const struct suite *suite, struct lathe_survey *const *surveys,
-                     const struct lathe_survey_options *options);
+struct chain;
+
+/* Takes a plan for each case. They must outlive it. */
+struct chain *chain_create(struct lathe_device *device, const struct suite *suite,
+                           const struct lathe_plan *const *plans, uint64_t seed);
+void chain_destroy(struct chain *chain);
+
+/* The step's median wall time. */
+double chain_seconds(const struct chain *chain, uint32_t warmup, uint32_t runs);
 
 #endif

@@ -1,6 +1,7 @@
 #include "totals.h"
 
 #include "chain.h"
+#include "fatal.h"
 
 struct total {
     struct timing timing;
@@ -63,6 +64,19 @@ static void add_solver_totals(const struct section *section, struct lathe_survey
     }
 }
 
+/* Every case has a chosen trial. */
+static double time_chained(const struct section *section, struct lathe_survey *const *surveys) {
+    const struct lathe_survey_options *options = &section->options->survey;
+    const struct lathe_plan **plans = zeroed(section->suite->size, sizeof(struct lathe_plan *));
+    for (size_t i = 0, chosen = 0; i < section->suite->size; i++)
+        if (chosen_trial(surveys[i], &chosen)) plans[i] = lathe_survey_plan(surveys[i], chosen);
+    struct chain *chain = chain_create(section->device, section->suite, plans, options->seed);
+    const double seconds = chain_seconds(chain, options->plan.warmup, options->plan.runs);
+    chain_destroy(chain);
+    free(plans);
+    return seconds;
+}
+
 void add_total_rows(const struct section *section, struct lathe_survey *const *surveys) {
     const struct options *options = section->options;
     const bool itemised = options->all && suite_is_decode_step(section->suite);
@@ -72,6 +86,6 @@ void add_total_rows(const struct section *section, struct lathe_survey *const *s
     const bool chained = options->chain && !total.missing;
     if (itemised || !chained) add_total_row(section, &total, "", !chained, itemised ? "the best for each shape" : "");
     if (!chained) return;
-    total.timing.seconds = chain_seconds(section->device, section->suite, surveys, &options->survey);
+    total.timing.seconds = time_chained(section, surveys);
     add_total_row(section, &total, "", true, "chained: wall time, with submit and wait");
 }

@@ -40,6 +40,10 @@ void lt_cpu_describe(const struct lathe_device_options *options, struct machine 
 
 lathe_status lt_cpu_probe(struct lathe_device *device, struct lathe_ceilings *ceilings);
 
+/* Bytes a second, when every thread reads its share as 1, 2 or up to MOST_READ_STREAMS interleaved streams. */
+enum { MOST_READ_STREAMS = 4 };
+double lt_cpu_read_rate(const struct machine *machine, const void *data, int64_t bytes, int64_t streams);
+
 static inline const struct machine *machine_of(const struct task *task) { return (const struct machine *)task->device; }
 
 #endif

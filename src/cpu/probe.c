@@ -35,8 +35,16 @@ static double dispatch_seconds(const struct machine *machine) {
     return best;
 }
 
+double lt_cpu_read_rate(const struct machine *machine, const void *data, int64_t bytes, int64_t streams) {
+    const int64_t threads = machine->threads, share = bytes / threads / PAGE * PAGE;
+    const double start = lt_now();
+#pragma omp parallel for num_threads(threads)
+    for (int64_t t = 0; t < threads; t++) machine->kernels->read((const char *)data + t * share, share, streams);
+    return (double)(share * threads) / (lt_now() - start);
+}
+
 static lathe_status measure_bandwidth(struct machine *machine, double *best) {
-    enum { MAX_STREAMS = 4, READS = 3 };
+    enum { READS = 3 };
     const int64_t threads = machine->threads, room = (int64_t)machine->device.info.memory_bytes / 8;
     /* Some caches keep a part of whatever streams through them: at 16 times their size that still adds 6%. */
     const int64_t share =
@@ -47,12 +55,8 @@ static lathe_status measure_bandwidth(struct machine *machine, double *best) {
 #pragma omp parallel for num_threads(threads)
     for (int64_t i = 0; i < share * threads / 8; i++) words[i] = random_bits(0, i);
     for (int attempt = 0; attempt < READS; attempt++)
-        for (int64_t streams = 1; streams <= MAX_STREAMS; streams *= 2) {
-            const double start = lt_now();
-#pragma omp parallel for num_threads(threads)
-            for (int64_t t = 0; t < threads; t++) machine->kernels->read(words + t * share / 8, share, streams);
-            *best = fmax(*best, (double)(share * threads) / (lt_now() - start));
-        }
+        for (int64_t streams = 1; streams <= MOST_READ_STREAMS; streams *= 2)
+            *best = fmax(*best, lt_cpu_read_rate(machine, words, share * threads, streams));
     lt_buffer_release(&buffer);
     return lt_ok();
 }
