@@ -34,6 +34,7 @@ struct gpu {
     VkQueue queue;
 
     pthread_mutex_t pipelines_lock;
+    struct module *modules;
     struct pipeline *pipelines[PIPELINE_BUCKETS];
 };
 

@@ -6,6 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A shader, as the driver has it. Handing it over again for each pipeline would be much of a warm plan's time. */
+struct module {
+    struct module *next;
+    const struct shader *shader;
+    VkShaderModule handle;
+    uint64_t hash;
+};
+
 struct pipeline {
     struct pipeline *next;
     const struct shader *shader;
@@ -22,12 +30,34 @@ static const VkSpecializationMapEntry entries[] = {
 #undef FLAG
 };
 
-static lathe_status compile(const struct gpu *gpu, struct pipeline *pipeline) {
-    const struct vulkan *vk = &gpu->vk;
-    const VkShaderModuleCreateInfo code = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                           .codeSize = pipeline->shader->bytes, .pCode = pipeline->shader->words};
-    VkShaderModule module;
-    TRY(VK(vk, CreateShaderModule, gpu->device, &code, NULL, &module));
+/* Under the lock. */
+static lathe_status obtain_module(struct gpu *gpu, const struct shader *shader, struct module *module) {
+    for (const struct module *known = gpu->modules; known; known = known->next)
+        if (known->shader == shader) {
+            *module = *known;
+            return lt_ok();
+        }
+    *module = (struct module){gpu->modules, shader, .hash = lt_hash(0, shader->words, shader->bytes)};
+    const VkShaderModuleCreateInfo code = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = shader->bytes,
+                                           .pCode = shader->words};
+    TRY(VK(&gpu->vk, CreateShaderModule, gpu->device, &code, NULL, &module->handle));
+    struct module *kept = malloc(sizeof *kept);
+    if (!kept) {
+        gpu->vk.DestroyShaderModule(gpu->device, module->handle, NULL);
+        return lt_out_of_memory();
+    }
+    *kept = *module;
+    gpu->modules = kept;
+    return lt_ok();
+}
+
+static lathe_status compile(struct gpu *gpu, struct pipeline *pipeline) {
+    struct module module;
+    pthread_mutex_lock(&gpu->pipelines_lock);
+    const lathe_status obtained = obtain_module(gpu, pipeline->shader, &module);
+    pthread_mutex_unlock(&gpu->pipelines_lock);
+    TRY(obtained);
+    pipeline->identity = lt_hash(module.hash, &pipeline->constants, sizeof pipeline->constants);
 
     const uint32_t lanes = gpu->base.info.subgroup_size;
     const bool whole_subgroups = gpu->hardware.fixes_subgroup_size && pipeline->constants.THREADS % lanes == 0;
@@ -38,11 +68,8 @@ static lathe_status compile(const struct gpu *gpu, struct pipeline *pipeline) {
         VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO, .layout = gpu->layout,
         .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, whole_subgroups ? &subgroup : NULL,
                   whole_subgroups ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0,
-                  VK_SHADER_STAGE_COMPUTE_BIT, module, "main", &values}};
-    const lathe_status status =
-        VK(vk, CreateComputePipelines, gpu->device, vk->cache, 1, &info, NULL, &pipeline->handle);
-    vk->DestroyShaderModule(gpu->device, module, NULL);
-    return status;
+                  VK_SHADER_STAGE_COMPUTE_BIT, module.handle, "main", &values}};
+    return VK(&gpu->vk, CreateComputePipelines, gpu->device, gpu->vk.cache, 1, &info, NULL, &pipeline->handle);
 }
 
 static struct pipeline **bucket_of(struct gpu *gpu, const struct constants *constants) {
@@ -64,7 +91,6 @@ lathe_status lt_vk_pipeline(struct gpu *gpu, const struct shader *shader, const 
         entry = malloc(sizeof *entry);
         if (!entry) return lt_out_of_memory();
         *entry = (struct pipeline){.shader = shader, .constants = *constants};
-        entry->identity = lt_hash(lt_hash(0, shader->words, shader->bytes), constants, sizeof *constants);
         const lathe_status status = compile(gpu, entry);
         if (status.code) {
             free(entry);
@@ -98,6 +124,10 @@ void lt_vk_pipelines_destroy(struct gpu *gpu) {
             gpu->vk.DestroyPipeline(gpu->device, entry->handle, NULL);
             free(entry);
         }
+    for (struct module *module; (module = gpu->modules); free(module)) {
+        gpu->modules = module->next;
+        gpu->vk.DestroyShaderModule(gpu->device, module->handle, NULL);
+    }
 }
 
 static lathe_status create_cache(const struct gpu *gpu, struct contents stored, VkPipelineCache *cache) {
