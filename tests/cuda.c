@@ -6,14 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool driver_is_missing;
+static bool libraries_are_missing;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 void *__real_dlopen(const char *name, int flags);
 void *__wrap_dlopen(const char *name, int flags);
 void *__wrap_dlopen(const char *name, int flags) {
     /* Vulkan's drivers have no part in this. */
-    return driver_is_missing || !strstr(name, "cuda") ? NULL : __real_dlopen(name, flags);
+    return libraries_are_missing || !strstr(name, "libcu") ? NULL : __real_dlopen(name, flags);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
@@ -34,9 +34,9 @@ TEST(what_cannot_run_is_not_listed_and_says_why) {
     struct lathe_device *device;
     assert_int_equal(device_count(), 2);
     assert_refused(lathe_device_open("cuda:1", NULL, &device), "there are 1 CUDA devices");
-    driver_is_missing = true;
+    libraries_are_missing = true;
     assert_only_the_cpu_is_listed("is not installed");
-    driver_is_missing = false;
+    libraries_are_missing = false;
     const char *const machines[][2] = {{"none", "cuInit"}, {"old", "too old"}, {"turing", "compute capability 7"}};
     for (size_t i = 0; i < sizeof machines / sizeof *machines; i++) {
         setenv("EMULATED_CUDA", machines[i][0], true);
@@ -94,12 +94,35 @@ TEST(both_operands_go_in_chunks_that_fit_the_scratch) {
     verify("matmul m=70 n=150 k=64 w=q4_0 bias=1", "matmul", NULL, 16 << 10);
 }
 
+TEST(cublaslt_goes_in_rounds_that_fit_the_scratch) {
+    verify("conv n=3 c=5 k=7 in=9x11 kernel=3 pad=1 bias=1 residual=1", "cublaslt", NULL, 16 << 10);
+    verify("conv n=2 c=12 k=18 groups=6 in=21 kernel=3 layout=channels_last", "cublaslt", NULL, 5 << 10);
+    verify("matmul batch=4 m=9 n=20 k=40 packed=0 bias=1", "cublaslt", NULL, 18 << 10);
+}
+
+TEST(without_cublaslt_its_solver_says_so) {
+    struct lathe_device *device;
+    assert_ok(lathe_device_open("cuda", NULL, &device));
+    const struct lathe_problem problem = parsed("matmul m=8 n=32 k=16");
+    struct lathe_plan_options options = lathe_plan_defaults();
+    options.solver = "cublaslt";
+    struct lathe_plan *plan;
+    libraries_are_missing = true;
+    assert_fails(lathe_plan_create(device, &problem, &options, &plan), LATHE_UNSUPPORTED, "is not installed");
+    assert_ok(lathe_plan_create(device, &problem, NULL, &plan));
+    libraries_are_missing = false;
+    lathe_plan_destroy(plan);
+    lathe_device_close(device);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_cannot_run_is_not_listed_and_says_why),
         cmocka_unit_test(a_callers_memory_runs_on_a_callers_stream),
         cmocka_unit_test(tilings_for_many_cores_pass),
         cmocka_unit_test(both_operands_go_in_chunks_that_fit_the_scratch),
+        cmocka_unit_test(cublaslt_goes_in_rounds_that_fit_the_scratch),
+        cmocka_unit_test(without_cublaslt_its_solver_says_so),
     };
     return cmocka_run_group_tests(tests, set_up_device, tear_down_device);
 }

@@ -2,6 +2,7 @@
 #include "cuda/backend.h"
 
 #include "base/arith.h"
+#include "cuda/blas.h"
 #include "cuda/kernel.h"
 #include "cuda/kernels/arguments.h"
 #include "cuda/probe.h"
@@ -80,6 +81,7 @@ static lathe_status start(struct cuda_gpu *gpu, int index, uint32_t without) {
 static void close_gpu(struct lathe_device *device) {
     struct cuda_gpu *gpu = cuda_gpu_of(device);
     if (gpu->context) {
+        lt_cu_blas_close(device);
         lt_cu_kernels_unload(gpu);
         gpu->driver.DevicePrimaryCtxRelease(gpu->device);
     }

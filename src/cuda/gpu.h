@@ -13,6 +13,7 @@ struct cuda_gpu {
     CUdevice device;
     CUcontext context;
     CUmodule modules[MAX_MODULES];
+    struct blas *blas; /* NULL until a plan has needed it */
     int block_shared_bytes, core_shared_bytes;
 };
 

@@ -1,19 +1,16 @@
 /* The part of libcuda.so.1 that Lathe calls, over the emulated GPU. A stream runs its work at once, unless it is being
  * captured. With EMULATED_CUDA=none there is no device, with =old an old driver, and with =turing an old GPU. */
+#include "driver.h"
+
 #include "machine.h"
 
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <dlfcn.h>
-#include <functional>
 #include <mutex>
 #include <utility>
 #include <vector>
-
-#pragma GCC visibility push(default)
-#include <cuda.h>
-#pragma GCC visibility pop
 
 extern "C" {
 #include "cuda/kernels/arguments.h"
@@ -56,11 +53,6 @@ template <class T> CUresult give(T *to, T value) {
     return CUDA_SUCCESS;
 }
 
-void *memory(CUdeviceptr address, size_t size) {
-    if (!emulator::is_allocated(address, size)) emulator::fault("a copy outside every allocation");
-    return (void *)address;
-}
-
 /* A real driver reads this from the module. */
 size_t argument_bytes(const char *name) {
     const std::pair<const char *, size_t> prefixes[] = {
@@ -68,7 +60,8 @@ size_t argument_bytes(const char *name) {
         {"unrolled", sizeof(unrolled_arguments)}, {"matvec", sizeof(matvec_arguments)},
         {"columns", sizeof(columns_arguments)},   {"rows", sizeof(rows_arguments)},
         {"map", sizeof(map_arguments)},           {"normalise", sizeof(map_arguments)},
-        {"finish", sizeof(finish_arguments)},     {"col2im", sizeof(col2im_arguments)}};
+        {"unscale", sizeof(unscale_arguments)},   {"finish", sizeof(finish_arguments)},
+        {"col2im", sizeof(col2im_arguments)}};
     for (const auto &[prefix, bytes] : prefixes)
         if (!strncmp(name, prefix, strlen(prefix))) return bytes;
     return sizeof(probe_arguments);
@@ -81,6 +74,16 @@ Dl_info symbol_at(const void *address) {
 }
 
 } // namespace
+
+void *memory(CUdeviceptr address, size_t size) {
+    if (!emulator::is_allocated(address, size)) emulator::fault("a range outside every allocation");
+    return (void *)address;
+}
+
+CUresult enqueue(CUstream stream, const std::function<void()> &work) {
+    if (!stream || !stream->captured) return in_context(work);
+    return in_context([&] { stream->captured->launches.push_back(work); });
+}
 
 CUresult cuInit(unsigned) { return pretends("none") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
 CUresult cuDriverGetVersion(int *version) { return give(version, pretends("old") ? 11080 : CUDA_VERSION); }
@@ -169,12 +172,10 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *given, CUfunction function, void
         return CUDA_ERROR_INVALID_VALUE;
     const char *first = (const char *)parameters[0];
     const std::vector<char> arguments(first, first + argument_bytes(symbol_at(function).dli_sname));
-    const auto launch = [=] {
+    return enqueue(config.hStream, [=] {
         emulator::run((emulator::Kernel)function, arguments.data(), config.gridDimX, config.blockDimX,
                       config.sharedMemBytes);
-    };
-    if (!config.hStream || !config.hStream->captured) return in_context(launch);
-    return in_context([&] { config.hStream->captured->launches.emplace_back(launch); });
+    });
 }
 
 /* ---- Streams, graphs and events ---- */

@@ -189,6 +189,16 @@ struct finish_arguments {
     uint32_t parts;
 };
 
+/* y from the sums [batch][major][minor] of scaled lines. The minor ones are the positions if y is planar, else the
+ * rows. */
+struct unscale_arguments {
+    struct target y;
+    uint64_t sums, row_terms, position_terms;
+    struct tile_grid grid; /* with a tile for each line of x */
+    struct divisor minors, majors;
+    uint32_t batch_lines, group_rows, positions, planar, lines;
+};
+
 struct col2im_arguments {
     struct source columns; /* its channels are filters x kernel */
     struct target y;

@@ -86,6 +86,20 @@ KERNEL __launch_bounds__(PASS_THREADS) finish(GIVEN(finish_arguments) a) {
     write_one(a.y, element, sum);
 }
 
+KERNEL __launch_bounds__(PASS_THREADS) unscale(GIVEN(unscale_arguments) a) {
+    let_next_kernel_start();
+    uint32_t batch = element_index();
+    const uint32_t minor = take(batch, a.minors), major = take(batch, a.majors), row = a.planar ? major : minor;
+    const uint32_t line = batch * a.batch_lines + (a.planar ? minor : major);
+    const Tile tile = tile_of(a.grid, line);
+    wait_for_earlier_kernels();
+    if (line >= a.lines || row >= (uint32_t)a.y.rows || (uint32_t)tile.corner.x >= a.positions) return;
+    const float2 of_row = global<float2>(a.row_terms + ((uint64_t)tile.group * a.group_rows + row) * 8);
+    const float sum = global<float>(a.sums + element_index() * 4) * of_row.x;
+    write_one(a.y, tile.image * a.y.image + tile.group * a.y.group + row * a.y.filter + tile.corner.x * a.y.pixel,
+              fmaf(sum, global<float>(a.position_terms + (uint64_t)line * 8), of_row.y));
+}
+
 /* One axis of an output of a transposed convolution. */
 struct Reach {
     const col2im_arguments &a;

@@ -1,6 +1,7 @@
 /* kernels/tile.cu on operands that passes have converted to f16 in the scratch, each line with a scale of its own. x
  * always goes that way, and w does unless it is dense and packed. Both go in chunks that fit the limit. */
 #include "base/status.h"
+#include "cuda/solvers/conversion.h"
 #include "cuda/solvers/cost.h"
 #include "cuda/solvers/table.h"
 #include "cuda/solvers/tiling.h"
@@ -21,7 +22,7 @@ struct passes {
 struct state {
     struct tile_run product;
     struct passes passes;
-    struct cuda_kernel columns, rows;
+    struct converters converters;
 };
 
 static bool converts_weights(const struct task *task) {
@@ -53,15 +54,6 @@ static struct passes passes_of(const struct task *task, const struct tiling *til
     return p;
 }
 
-static double conversion_seconds(const struct task *task, const struct conversion *c, double instructions,
-                                 double bytes) {
-    if (!c->tiles) return 0;
-    const double chunks = (double)ceil_div(c->tiles, c->chunk),
-                 laps = 2 * ceil((double)c->cells * PANEL_LINES / PASS_THREADS);
-    return chunks * pass_seconds(task, (double)(c->chunk * c->lines) * PASS_THREADS / PANEL_LINES,
-                                 150 + laps * instructions, laps, bytes / chunks + (double)(c->chunk * tile_bytes(c)));
-}
-
 struct listener {
     const struct task *task;
     struct offers *offers;
@@ -72,16 +64,17 @@ static void take(void *context, struct offer offer, const struct tile_arguments 
     const struct task *task = listener->task;
     const struct tiling tiling = tiling_of(&offer);
     const struct passes p = passes_of(task, &tiling, arguments);
-    const bool quantised = type_is_quantised(task->problem.w_type),
-               cell_has_one_tap = task->form.channels % CELL == 0 || task->form.taps == 1;
     const double x_chunks = (double)ceil_div(p.x.tiles, p.x.chunk),
                  w_chunks = p.w.tiles ? (double)ceil_div(p.w.tiles, p.w.chunk) : 1;
     /* Each launch after the first has a start of its own, and a last round of jobs that is half empty. */
     const double launches = x_chunks * w_chunks, rounds = ceil((double)arguments->jobs / task->device->info.cores);
     offer.seconds *= fmax(rounds + (launches - 1) / 2, launches) / rounds;
-    offer.seconds += conversion_seconds(task, &p.x, cell_has_one_tap ? 110 : 450, (double)task->shape.x_bytes) *
-                         (x_chunks > 1 ? w_chunks : 1) +
-                     conversion_seconds(task, &p.w, quantised ? 200 : 70, (double)task->shape.w_bytes);
+    offer.seconds +=
+        x_chunks * (x_chunks > 1 ? w_chunks : 1) *
+        lt_cu_columns_seconds(task, (double)(p.x.chunk * p.x.lines), p.x.cells, (double)task->shape.x_bytes / x_chunks);
+    if (p.w.tiles)
+        offer.seconds += w_chunks * lt_cu_rows_seconds(task, (double)(p.w.chunk * p.w.lines), p.w.cells,
+                                                       (double)task->shape.w_bytes / w_chunks);
     offer.scratch_bytes = p.scratch_bytes;
     offer.packing = converts_weights(task) ? lt_block_packing(task, SHARED_BLOCK_LAYOUT)
                                            : lt_cu_tile_packing(task, FEED_PANELS, &tiling);
@@ -100,9 +93,7 @@ static lathe_status prepare(struct lathe_plan *plan) {
     struct state *state = plan->state;
     TRY(lt_cu_tile_prepare(task, FEED_PANELS, &tiling, &state->product));
     state->passes = passes_of(task, &tiling, &state->product.arguments);
-    state->columns = state->rows = (struct cuda_kernel){.threads = PASS_THREADS, .shared_bytes = PASS_THREADS};
-    TRY(lt_cu_find(task->device, "columns", &state->columns));
-    return lt_cu_find(task->device, "rows", &state->rows);
+    return lt_cu_converters_find(task->device, &state->converters);
 }
 
 static struct panels panels_of(const struct conversion *c, uint64_t scratch, int64_t panel_lines) {
@@ -111,29 +102,13 @@ static struct panels panels_of(const struct conversion *c, uint64_t scratch, int
                            c->cells};
 }
 
-static lathe_status convert(struct lathe_stream *stream, struct cuda_kernel kernel, int64_t lines,
-                            const void *arguments) {
-    kernel.blocks = lines / PANEL_LINES;
-    return lt_cu_launch(stream, &kernel, arguments);
-}
-
 static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
                             const struct operands *operands) {
     const struct task *task = &plan->task;
-    const struct form *form = &task->form;
     const struct state *state = plan->state;
     const struct conversion *x = &state->passes.x, *w = &state->passes.w;
     struct tile_arguments a = lt_cu_tile_bind(task, &state->product, operands);
-    struct columns_arguments columns = {a.x,
-                                        panels_of(x, operands->scratch, x->lines),
-                                        a.grid,
-                                        .width = lt_cu_divisor(form->axis[WIDTH].out),
-                                        .height = lt_cu_divisor(form->axis[HEIGHT].out),
-                                        .channels = lt_cu_divisor(form->channels),
-                                        .taps_w = lt_cu_divisor(form->axis[WIDTH].taps),
-                                        .taps_h = lt_cu_divisor(form->axis[HEIGHT].taps),
-                                        .positions = form->positions,
-                                        .terms = form->channels * form->taps};
+    struct columns_arguments columns = lt_cu_columns(task, operands, a.grid, panels_of(x, operands->scratch, x->lines));
     a.panels = columns.to.address;
     a.position_terms = columns.to.terms;
     for (int64_t row_tile = 0; row_tile < max64(w->tiles, 1); row_tile += w->chunk) {
@@ -144,13 +119,14 @@ static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan
                                                 a.row_tiles, a.first_row, a.run};
             a.weights = rows.to.address;
             a.row_terms = rows.to.terms;
-            TRY(convert(stream, state->rows, a.row_tiles.value * w->lines, &rows));
+            TRY(lt_cu_convert(stream, state->converters.rows, a.row_tiles.value * w->lines, &rows));
         }
         for (int64_t tile = 0; tile < x->tiles; tile += x->chunk) {
             const int64_t tiles = min64(x->chunk, x->tiles - tile);
             a.grid.first = columns.grid.first = tile;
             a.jobs = tiles * a.row_tiles.value * a.splits.value;
-            if (!row_tile || x->chunk < x->tiles) TRY(convert(stream, state->columns, tiles * x->lines, &columns));
+            if (!row_tile || x->chunk < x->tiles)
+                TRY(lt_cu_convert(stream, state->converters.columns, tiles * x->lines, &columns));
             TRY(lt_cu_tile_launch(stream, &state->product, &a));
         }
     }
