@@ -2,7 +2,7 @@
 """Times PyTorch on suites: cuDNN, cuBLAS and its int4 kernel on a GPU, oneDNN on a CPU.
 
 Prints suite,case,weights,lowering,us. PyTorch gets every benefit: CUDA graphs, TF32, each layout and number type, and
-no bias, which it would add in a pass of its own.
+no bias, except in the lowerings whose names say so.
 """
 
 import argparse
@@ -127,6 +127,14 @@ def conv_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
     yield "planar", lambda: convolve(x, w)
     yield "planar_packed", lambda: convolve(x.contiguous(memory_format=torch.channels_last), w_last).contiguous()
     yield "channels_last", lambda: convolve(x_last, w_last)
+    if "bias" not in case.keys:
+        return
+    bias = torch.randn(filters, dtype=dtype)
+    yield "bias_planar", lambda: convolve(x, w, bias)
+    yield "bias_channels_last", lambda: convolve(x_last, w_last, bias)
+    if forward and x.is_cuda:  # the only call in which PyTorch lets cuDNN add the bias itself
+        geometry = case.axes("stride", 1), case.axes("pad", 0), case.axes("dilation", 1), groups
+        yield "bias_fused", lambda: torch.cudnn_convolution_relu(x_last, w_last, bias, *geometry)
 
 
 def matmul_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
