@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pty
+import re
 import resource
 import shlex
 import signal
@@ -202,6 +203,7 @@ class TestTune:
         lathe("tune", CONV, *ON_CPU, XDG_CACHE_HOME=cache.format(tmp_path), HOME=str(tmp_path))
         (path,) = (tmp_path / folder).iterdir()
         assert path.read_text().startswith("# Lathe wisdom, format 1.")
+        assert re.search(r"\n# solvers: [0-9a-f]{16}\n", path.read_text())
         assert "\ntuned\tconv c=8 k=4 in=* kernel=3 pad=1 act=relu\tany\t1x40\t" in path.read_text()
 
     def test_bench_neither_reads_nor_writes_wisdom(self, lathe, tmp_path):
