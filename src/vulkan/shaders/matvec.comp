@@ -40,22 +40,28 @@ void fetch_step(uint chunk, uint step) {
 
 // An item is eight values of one token.
 const uint SLAB_ITEMS = SLAB * BLOCK / 8, ITEMS = CEIL_DIV(TOKENS * SLAB_ITEMS, THREADS);
-uvec4 x_bits[ITEMS][2];
+struct Item {
+    uvec4 low, high;
+};
 
-void fetch_x(uint chunk) {
-    UNROLLED(i, ITEMS) {
-        uint token = thread_index() + i * THREADS, first = (split * CHUNKS + chunk) * CHUNK * BLOCK + take(token, SLAB_ITEMS) * 8;
-        uint64_t address = x_address(0, group, first, first_token + token);
-        x_bits[i][0] = x_bits[i][1] = uvec4(0);
-        if (first >= CHANNELS || token >= TOKENS || first_token + token >= args.count) continue;
-        [[dont_flatten]] if (X_TYPE == F32 && CHANNELS % 8 == 0 && args.x % 16 == 0) UNROLLED(side, 2) x_bits[i][side] = load128(address + 16 * side);
-        else UNROLLED(j, 8) if (CHANNELS % 8 == 0 || first + j < CHANNELS) x_bits[i][j / 4][j % 4] = load_bits(X_TYPE, address + j * X_BYTES);
+bool item_exists(uint item) { return TOKENS * SLAB_ITEMS % THREADS == 0 || item < TOKENS * SLAB_ITEMS; }
+
+Item fetch_item(uint chunk, uint item) {
+    uint token = item, first = (split * CHUNKS + chunk) * CHUNK * BLOCK + take(token, SLAB_ITEMS) * 8;
+    uint64_t address = x_address(0, group, first, first_token + token);
+    Item bits = Item(uvec4(0), uvec4(0));
+    if (first >= CHANNELS || token >= TOKENS || first_token + token >= args.count) return bits;
+    [[dont_flatten]] if (X_TYPE == F32 && CHANNELS % 8 == 0 && args.x % 16 == 0) return Item(load128(address), load128(address + 16));
+    UNROLLED(j, 4) {
+        if (CHANNELS % 8 == 0 || first + j < CHANNELS) bits.low[j] = load_bits(X_TYPE, address + j * X_BYTES);
+        if (CHANNELS % 8 == 0 || first + j + 4 < CHANNELS) bits.high[j] = load_bits(X_TYPE, address + (j + 4) * X_BYTES);
     }
+    return bits;
 }
 
-vec4 x_values(uint i, uint side) {
+vec4 x_values(Item bits, uint side) {
     vec4 values;
-    UNROLLED(j, 4) values[j] = number_of(X_TYPE, x_bits[i][side][j]);
+    UNROLLED(j, 4) values[j] = number_of(X_TYPE, side == 0 ? bits.low[j] : bits.high[j]);
     return values;
 }
 
@@ -65,30 +71,27 @@ shared uvec2 x_codes[TOKENS * SLAB * 4];
 shared uvec2 x_terms[TOKENS * SLAB]; // the scale, and the sum of the codes: of each half, in 16 bits, for q6_K
 
 // Four lanes share a block.
-void commit_x() {
-    UNROLLED(i, ITEMS) {
-        uint item = thread_index() + i * THREADS;
-        // By the bits, so that a NaN wins, and reaches the sums through the scale.
-        uvec4 magnitudes = max(floatBitsToUint(x_values(i, 0)) & 0x7fffffff, floatBitsToUint(x_values(i, 1)) & 0x7fffffff);
-        uint largest = max(max(magnitudes.x, magnitudes.y), max(magnitudes.z, magnitudes.w));
-        UNROLLED(bit, 2) largest = max(largest, subgroupShuffleXor(largest, 1 << bit));
-        float gain = 127 / max(uintBitsToFloat(largest), 1e-36);
-        uvec2 codes;
-        UNROLLED(side, 2) {
-            // Adding 1.5 * 2^23 rounds to a whole number, and leaves it in the low bits.
-            precise vec4 shifted = fma(x_values(i, side), vec4(gain), vec4(12582912));
-            uvec4 bytes = floatBitsToUint(shifted) & 255;
-            codes[side] = bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
-        }
-        int sum = dotPacked4x8EXT(int(codes.x), 0x01010101) + dotPacked4x8EXT(int(codes.y), 0x01010101);
-        sum += subgroupShuffleXor(sum, 1);
-        int other_half = subgroupShuffleXor(sum, 2);
-        if ((i + 1) * THREADS > TOKENS * SLAB_ITEMS && item >= TOKENS * SLAB_ITEMS) continue;
-        x_codes[item] = codes;
-        if (item % 4 == 0)
-            x_terms[item / 4] = uvec2(floatBitsToUint(uintBitsToFloat(max(largest, floatBitsToUint(1e-36))) * (1.0 / 127)),
-                                      W_TYPE == Q6_K ? sum & 0xffff | other_half << 16 : sum + other_half);
+void commit_item(uint item, Item bits) {
+    // By the bits, so that a NaN wins, and reaches the sums through the scale.
+    uvec4 magnitudes = max(floatBitsToUint(x_values(bits, 0)) & 0x7fffffff, floatBitsToUint(x_values(bits, 1)) & 0x7fffffff);
+    uint largest = max(max(magnitudes.x, magnitudes.y), max(magnitudes.z, magnitudes.w));
+    UNROLLED(bit, 2) largest = max(largest, subgroupShuffleXor(largest, 1 << bit));
+    float gain = 127 / max(uintBitsToFloat(largest), 1e-36);
+    uvec2 codes;
+    UNROLLED(side, 2) {
+        // Adding 1.5 * 2^23 rounds to a whole number, and leaves it in the low bits.
+        precise vec4 shifted = fma(x_values(bits, side), vec4(gain), vec4(12582912));
+        uvec4 bytes = floatBitsToUint(shifted) & 255;
+        codes[side] = bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
     }
+    int sum = dotPacked4x8EXT(int(codes.x), 0x01010101) + dotPacked4x8EXT(int(codes.y), 0x01010101);
+    sum += subgroupShuffleXor(sum, 1);
+    int other_half = subgroupShuffleXor(sum, 2);
+    if (!item_exists(item)) return;
+    x_codes[item] = codes;
+    if (item % 4 == 0)
+        x_terms[item / 4] = uvec2(floatBitsToUint(uintBitsToFloat(max(largest, floatBitsToUint(1e-36))) * (1.0 / 127)),
+                                  W_TYPE == Q6_K ? sum & 0xffff | other_half << 16 : sum + other_half);
 }
 
 void consume(uint step, uint index) {
@@ -115,11 +118,9 @@ void consume(uint step, uint index) {
 const uint BLOCK_CELLS = BLOCK / 4 + 1; // the spare one keeps neighbouring blocks in different banks
 shared vec4 x_cells[TOKENS * SLAB * BLOCK_CELLS];
 
-void commit_x() {
-    UNROLLED(i, ITEMS) {
-        uint block = thread_index() + i * THREADS, cell = 2 * take(block, BLOCK / 8);
-        if (block < TOKENS * SLAB) UNROLLED(side, 2) x_cells[block * BLOCK_CELLS + cell + side] = x_values(i, side);
-    }
+void commit_item(uint item, Item bits) {
+    uint block = item, cell = 2 * take(block, BLOCK / 8);
+    if (item_exists(item)) UNROLLED(side, 2) x_cells[block * BLOCK_CELLS + cell + side] = x_values(bits, side);
 }
 
 void consume(uint step, uint index) {
@@ -134,6 +135,11 @@ void consume(uint step, uint index) {
 
 #endif
 
+// Written out, since NVIDIA's compiler unrolls these loops too late to keep the items in registers.
+Item x_items[4];
+void fetch_x(uint chunk) { FOUR_TIMES(i, 0, ITEMS, x_items[i] = fetch_item(chunk, thread_index() + i * THREADS)) }
+void commit_x() { FOUR_TIMES(i, 0, ITEMS, commit_item(thread_index() + i * THREADS, x_items[i])) }
+
 // The NEAR adjacent lanes of a row add up by shuffling, and the rest through shared memory.
 const uint NEAR = !SHUFFLE ? 1 : MIN(LANE_ROWS == 1 ? K_LANES : GROUP_BLOCKS, LANES), FAR = K_LANES / NEAR;
 const uint OUTPUTS = TILE_ROWS * TOKENS, OWN_OUTPUTS = CEIL_DIV(OUTPUTS, THREADS);
@@ -147,16 +153,20 @@ void write_sum(uint tile_row, uint token, float sum) {
     write_output(index + (SPLITS > 1 ? split * y_elements() : 0), sum + residual_at(index));
 }
 
-void finish() {
-    UNROLLED(m, TEAM_M) UNROLLED(token, TOKENS) {
-        float sum = sums[m][token];
+// With a loop here, NVIDIA's compiler leaves those around it rolled, and so keeps all the sums in memory.
+float sum_of_near(float sum) {
 #ifdef SUBGROUPS
-        [[unroll]] for (uint distance = 1; distance < NEAR; distance *= 2) sum += subgroupShuffleXor(sum, distance);
+    EIGHT_TIMES(bit, 0, 7, if (NEAR > 1 << bit) sum += subgroupShuffleXor(sum, 1 << bit))
 #endif
+    return sum;
+}
+
+void finish() {
+    UNROLLED(m, TEAM_M) UNROLLED(token, TOKENS) sums[m][token] = sum_of_near(sums[m][token]);
+    if (k_lane() % NEAR == 0) UNROLLED(m, TEAM_M) UNROLLED(token, TOKENS) {
         uint tile_row = m * ROW_LANES + row_lane();
-        if (k_lane() % NEAR != 0) continue;
-        if (FAR == 1) write_sum(tile_row, token, sum);
-        else partial_sums[k_lane() / NEAR * OUTPUTS + token * TILE_ROWS + tile_row] = sum;
+        if (FAR == 1) write_sum(tile_row, token, sums[m][token]);
+        else partial_sums[k_lane() / NEAR * OUTPUTS + token * TILE_ROWS + tile_row] = sums[m][token];
     }
     if (FAR == 1) return;
     barrier();

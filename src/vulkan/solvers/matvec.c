@@ -78,10 +78,8 @@ static struct work work_of(const struct task *task, const struct matvec_shape *s
                  items = ceil(c->SLAB * size / 8 * s->tokens / s->threads);
     const double loading = awkward ? 80 : s->layout.load_words == 1 ? 16 : 10;
     const double decoding = lt_vk_block_unpacking(type) + (s->dot || !type_is_quantised(type) ? 0 : 3 * size);
-    /* Where neighbouring lanes share a row, NVIDIA's compiler keeps more than one sum in memory. */
-    const double spilling = lane_rows(s) < 32 && s->rows * s->tokens > 1 ? 8.0 * (1 + s->tokens) : 0;
     const double each_block =
-        loading + decoding + spilling + s->tokens * (s->dot ? 20 + 3.0 / s->rows : size * (1 + 0.25 / s->rows));
+        loading + decoding + s->tokens * (s->dot ? 20 + 3.0 / s->rows : size * (1 + 0.25 / s->rows));
     const double x_reads = s->tokens * (s->dot ? 40 : 4 * size) / (lane_rows(s) > 1 ? 2 : 1);
     /* Lanes that are rows apart in memory use little of each line that they touch. */
     const double scatter = awkward ? 9 : lane_rows(s) == 1 ? fmax(1, 8.0 / s->k_lanes) : 1;
