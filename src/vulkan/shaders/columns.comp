@@ -136,6 +136,7 @@ void main() {
                 write_fragments(stage);
         }
         only_measuring = false;
+        guard_report();
     } while (guard_wants_redo());
     write_scales();
 }

@@ -155,8 +155,8 @@ void stage_begin() {
 int shift_for(uint bits) { return bits >= 0x7f800000 ? 0 : min(127 + (AS_WEIGHTS ? 14 : 8) - int(bits >> 23), 126); }
 float power_of_two(int exponent) { return intBitsToFloat((127 + exponent) << 23); }
 
-// Ends a sweep, with a barrier. True if it must be done again.
-bool guard_wants_redo() {
+// Once in a sweep: after its last commit(), and after a barrier.
+void guard_report() {
     bool checking = GUARDED && !rescaled;
     if (checking && GATHER) {
         UNROLLED(i, OWN_SCALES) if (item_exists(i)) atomicMax(largest_bits[item_pixel(i) % SCALES], floatBitsToUint(largest[i]));
@@ -164,8 +164,12 @@ bool guard_wants_redo() {
         uint bits = subgroupMax(floatBitsToUint(largest[0]));
         if (lane_index() == 0) atomicMax(largest_bits[0], bits);
     }
+}
+
+// Ends a sweep, with a barrier. True if it must be done again.
+bool guard_wants_redo() {
     barrier();
-    if (!checking) return false;
+    if (!GUARDED || rescaled) return false;
     bool outside = AS_WEIGHTS; // small weights matter as much as large ones, so they always get the whole range
     UNROLLED(s, CEIL_DIV(SCALES, LANES)) {
         float magnitude = uintBitsToFloat(largest_bits[(s * LANES + lane_index()) % SCALES]);
@@ -204,6 +208,7 @@ void commit(uint buffer_cell, bool scaled) {
 #else
 
 void stage_begin() { locate_items(); }
+void guard_report() {}
 
 bool guard_wants_redo() {
     barrier();

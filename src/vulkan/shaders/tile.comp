@@ -142,6 +142,7 @@ void run_stage(uint stage, uint i, bool has_work) {
         fetch_stage(stage + 1);
     }
     barrier();
+    if (FIXED_SIZE && is_last) guard_report(); // while the matrix cores work
     if (!SKIP_OUTSIDE || has_work)
         UNROLLED(step, STEPS) UNROLLED(tap_x, HALO_TAPS_W) multiply_column(buffer_cell, stage, is_last ? stage : stage + 1, step, tap_x);
 }
@@ -192,6 +193,15 @@ void main() {
     fetch_row_terms(ROW_FRAGMENTS);
     stage_begin();
     sweep();
-    if (guard_wants_redo()) sweep_again();
+    if (!FIXED_SIZE) guard_report();
+    bool redo = guard_wants_redo();
+#ifdef WRITTEN_OUT
+    // With an end of its own, the usual path jumps over no code, and its sums need not be where the second sweep's are.
+    if (FIXED_SIZE && !redo) {
+        finish();
+        return;
+    }
+#endif
+    if (redo) sweep_again();
     finish();
 }

@@ -41,6 +41,7 @@ static bool lay_out(const struct task *task, const struct fragments *f, const st
 
     struct constants *c = &layout->constants;
     lt_vk_tiling_constants(task, f, t, c);
+    if (config->fixed) lt_vk_fix_size(form, c);
     if (!lt_vk_staging_constants(&config->staging, tile_positions(t, f), stage_steps, c)) return false;
     const int64_t stage_fragments = layout->turns * t->team_m * t->teams_m * t->teams_k;
     if (!f->on_matrices) c->BUFFER_CELLS += stage_fragments * f->weight_bytes / 16;
@@ -50,7 +51,6 @@ static bool lay_out(const struct task *task, const struct fragments *f, const st
     c->SKIP_OUTSIDE = config->skip;
     c->EARLY_WEIGHTS = config->early;
     c->UNROLL = config->unroll;
-    if (config->fixed) lt_vk_fix_size(form, c);
     if (c->LAYOUT == LATHE_PLANAR && !c->GATHER && !c->TRANSPOSED)
         c->WIDE_STORES &= form->axis[WIDTH].out % 4 == 0 && c->TILE_W % 4 == 0 && (c->STRIPS || c->TILE_H == 1);
 

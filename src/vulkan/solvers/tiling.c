@@ -91,7 +91,10 @@ static int64_t shape_patch(const struct task *task, int64_t cell_limit, struct c
     const bool planar = c->LAYOUT == LATHE_PLANAR,
                by_position = !planar || !uses_matrices(c) || (c->WIDE_STORES && c->TRANSPOSED);
     const int64_t teams = c->THREADS / c->LANES, whole = planar ? c->TEAM_N : c->TEAM_M;
-    for (int64_t length = min64(whole, planar ? max64(32 / c->FRAGMENT_N, 1) : 4); length >= 1; length--) {
+    /* Teams along k meet at two barriers for each patch, and an odd row would otherwise go a fragment at a time. */
+    const bool at_once = c->BATCH && c->TEAMS_K > 1 && whole % 2 && uses_matrices(c);
+    const int64_t usual = planar ? max64(32 / c->FRAGMENT_N, 1) : 4;
+    for (int64_t length = at_once ? whole : min64(whole, usual); length >= 1; length--) {
         if (whole % length) continue;
         c->PATCH_M = !planar ? length : uses_matrices(c) ? 1 : c->TEAM_M;
         c->PATCH_N = planar ? length : 1;
