@@ -101,6 +101,7 @@ struct planar_product {
     const float *bias; /* what the rows start from, or NULL */
     const int32_t *offset, *start;
     int64_t terms, rows, vectors;
+    int64_t retreat; /* the last vector starts so much earlier, in x and in the sums. Not with `accumulate` */
     float *sums;
     int64_t sum_pitch;
     bool accumulate;

@@ -16,13 +16,14 @@ INLINE void tile_add(struct tile *tile, int rows, int vectors, const float *scal
 
 /* Earlier sums are added last: a long sum is then a sum of short ones, which rounds far less. */
 INLINE void tile_end(struct tile *tile, int rows, int vectors, bool accumulate, float *sums, int64_t row_pitch,
-                     int64_t vector_pitch) {
+                     int64_t vector_pitch, int64_t retreat) {
     if (accumulate) {
         UNROLLED for (int i = 0; i < rows * vectors; i++) tile->sum[i] +=
             load(sums + i / vectors * row_pitch + i % vectors * vector_pitch);
     }
     UNROLLED for (int i = 0; i < rows * vectors; i++)
-        store(sums + i / vectors * row_pitch + i % vectors * vector_pitch, tile->sum[i]);
+        store(sums + i / vectors * row_pitch + i % vectors * vector_pitch - (i % vectors == vectors - 1 ? retreat : 0),
+              tile->sum[i]);
 }
 
 /* ---- Blocked ---- */
@@ -51,7 +52,7 @@ INLINE void blocked_tile(const struct blocked_product *p, int rows, int vectors,
         } while (++scalars < end);
     }
     ahead->at = next;
-    tile_end(&tile, rows, vectors, p->accumulate, sums, LANES, p->sum_pitch);
+    tile_end(&tile, rows, vectors, p->accumulate, sums, LANES, p->sum_pitch, 0);
 }
 
 INLINE void blocked_chunk(const struct blocked_product *p, int vectors) {
@@ -115,7 +116,7 @@ INLINE void depthwise_tile(const struct blocked_product *p, int rows, const floa
             add_taps(&tile, rows, 1, x + *offset, p->w + s++ * LANES);
         }
     }
-    tile_end(&tile, rows, 1, false, sums, LANES, 0);
+    tile_end(&tile, rows, 1, false, sums, LANES, 0, 0);
 }
 
 void KERNEL(multiply_depthwise)(const struct blocked_product *product) {
@@ -143,6 +144,8 @@ INLINE void planar_tile(const struct planar_product *p, int rows, int vectors, i
     }
     const float *x[PLANAR_VECTORS], *w = p->w;
     UNROLLED for (int v = 0; v < vectors; v++) x[v] = p->x + p->start[first + v];
+    const int64_t retreat = first + vectors == p->vectors ? p->retreat : 0;
+    x[vectors - 1] -= retreat;
     for (const int32_t *offset = p->offset, *end = offset + p->terms; offset < end; offset++, w += rows) {
         vec vector[PLANAR_VECTORS];
         UNROLLED for (int v = 0; v < vectors; v++) {
@@ -150,7 +153,7 @@ INLINE void planar_tile(const struct planar_product *p, int rows, int vectors, i
         }
         tile_add(&tile, rows, vectors, w, 1, vector);
     }
-    tile_end(&tile, rows, vectors, p->accumulate, sums, p->sum_pitch, LANES);
+    tile_end(&tile, rows, vectors, p->accumulate, sums, p->sum_pitch, LANES, retreat);
 }
 
 INLINE void planar_rows(const struct planar_product *p, int rows) {

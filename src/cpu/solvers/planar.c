@@ -61,9 +61,8 @@ static void list_offsets(const struct worker *worker) {
     lt_cpu_list_taps(form, &p->window, p->strand_pitch, p->row_pitch, 1, offset);
     for (int64_t t = form->taps; t < p->channels * form->taps; t++)
         offset[t] = (int32_t)(offset[t - form->taps] + p->channel_pitch);
-    for (int64_t y = 0; y < p->window.height; y++)
-        for (int64_t x = 0; x < p->window.width; x += worker->kernels->lanes)
-            *start++ = (int32_t)(y * p->row_pitch + x);
+    for (int64_t at = 0; at < p->window.height * p->sum_row_pitch; at += worker->kernels->lanes)
+        *start++ = (int32_t)(at / p->sum_row_pitch * p->row_pitch + at % p->sum_row_pitch);
 }
 
 static void load_window(const struct worker *worker, const struct place *place, int64_t channel, int64_t channels) {
@@ -100,6 +99,7 @@ static void run(const struct worker *worker, int64_t item) {
         .offset = (const int32_t *)(worker->scratch + p->offsets_at),
         .start = (const int32_t *)(worker->scratch + p->starts_at),
         .vectors = ((place.height - 1) * p->sum_row_pitch + place.width + lanes - 1) / lanes,
+        .retreat = p->reads_x || p->writes_y ? round_up(place.width, lanes) - place.width : 0,
         .sum_pitch = p->writes_y ? form->y.channel : p->sum_pitch,
     };
     for (int64_t channel = 0; channel < form->channels; channel += p->channels) {
@@ -131,21 +131,23 @@ static void run(const struct worker *worker, int64_t item) {
 
 /* ---- Planning ---- */
 
-/* Whether the rows of y are whole vectors, as the kernel needs if it is to touch the caller's memory itself. */
-static bool has_whole_vectors(const struct task *task) {
+/* Whether every tile can be covered with vectors that stay inside it, as the kernel needs if it is to touch the
+ * caller's memory itself. In a tile of one row, the last two may overlap. */
+static bool has_whole_vectors(const struct task *task, int64_t height, int64_t width) {
+    const int64_t lanes = machine_of(task)->kernels->lanes, last = (task->form.axis[WIDTH].out - 1) % width + 1;
     return task->problem.layout == LATHE_PLANAR && !task->form.transposed &&
-           task->form.axis[WIDTH].out % machine_of(task)->kernels->lanes == 0;
+           (last % lanes == 0 || (height == 1 && last > lanes));
 }
 
-static bool can_read_x(const struct task *task) {
-    return has_whole_vectors(task) && task->problem.x_type == LATHE_F32 && form_is_pointwise(&task->form) &&
-           task->form.x.batch <= INT32_MAX;
+static bool can_read_x(const struct task *task, const struct shape *shape) {
+    return has_whole_vectors(task, shape->height, shape->width) && task->problem.x_type == LATHE_F32 &&
+           form_is_pointwise(&task->form) && task->form.x.batch <= INT32_MAX;
 }
 
 static bool can_write_y(const struct task *task, const struct planar *p) {
     const struct lathe_problem *problem = &task->problem;
-    return has_whole_vectors(task) && problem->y_type == LATHE_F32 && !problem->residual &&
-           problem->activation == LATHE_NO_ACTIVATION && p->channels == task->form.channels &&
+    return has_whole_vectors(task, p->window.height, p->window.width) && problem->y_type == LATHE_F32 &&
+           !problem->residual && problem->activation == LATHE_NO_ACTIVATION && p->channels == task->form.channels &&
            (p->window.height == 1 || p->window.width == task->form.axis[WIDTH].out);
 }
 
@@ -162,12 +164,19 @@ static struct planar lay_out(const struct task *task, enum planar_method method,
     p.tiles = lt_cpu_tile_count(form, p.window.height, p.window.width);
     /* What load_planar writes past a row falls on the next row or into the gap after a strand. */
     p.row_pitch = round_up(p.window.columns, lanes);
+    p.sum_row_pitch = p.window.width;
+    /* Vectors may run across the ends of short rows, where that wastes fewer lanes than rounding each row up. */
+    const int64_t width = form->axis[WIDTH].out;
+    const struct window snug = lt_cpu_window(form, p.window.height, width, method != PLANAR_IM2COL);
+    if (p.window.height > 1 && snug.columns < p.window.width) {
+        p.window = snug;
+        p.row_pitch = p.sum_row_pitch = snug.columns;
+    }
     p.strand_pitch = min64(saturating_mul(p.window.rows, p.row_pitch), INT32_MAX) + lanes;
     p.channel_pitch = lt_cpu_odd_pitch(saturating_mul(p.window.strands, p.strand_pitch));
     p.reads_x = method == PLANAR_IN_PLACE;
     if (p.reads_x) p.channel_pitch = form->x.channel;
     p.writes_y = can_write_y(task, &p);
-    p.sum_row_pitch = p.window.width;
     p.sum_pitch = lt_cpu_odd_pitch(p.window.height * p.sum_row_pitch + lanes);
 
     struct team *team = &p.job.team;
@@ -201,7 +210,7 @@ static double load_cycles(const struct task *task, const struct planar *p, doubl
     const struct team *team = &p->job.team;
     const struct window *window = &p->window;
     const int64_t step = form->axis[WIDTH].stride * form->x.axis[WIDTH],
-                  vectors = p->row_pitch / machine_of(task)->kernels->lanes;
+                  vectors = ceil_div(p->row_pitch, machine_of(task)->kernels->lanes);
     const double lines = windows * (double)window->strands * (double)window->rows,
                  line_bytes = 4.0 * (double)window->columns;
     /* Strands overlap, so only the first reads x from afar. */
@@ -226,7 +235,7 @@ static double band_cycles(const struct task *task, const struct planar *p) {
     const double lanes = (double)kernels->lanes, band = (double)p->band,
                  passes = (double)ceil_div(form->channels, p->channels);
     const double terms = (double)(form->channels * form->taps),
-                 vectors = (double)(window->height * window->width) / lanes;
+                 vectors = (double)ceil_div(window->height * p->sum_row_pitch, kernels->lanes);
     const double tiles = ceil(vectors / (double)planar_vectors(p->band, kernels->panel)), across = vectors / tiles;
     /* A load that straddles two cache lines costs more. */
     const double straddling = window->axis[WIDTH].taps > 1 ? rates_of(task)->straddle * lanes / MAX_LANES : 0;
@@ -245,7 +254,7 @@ static double store_cycles(const struct task *task, const struct planar *p, doub
     const struct form *form = &task->form;
     const struct team *team = &p->job.team;
     const struct rates *rates = rates_of(task);
-    const int64_t vectors = p->window.width / machine_of(task)->kernels->lanes;
+    const int64_t vectors = ceil_div(p->window.width, machine_of(task)->kernels->lanes);
     const int64_t filters = ceil_div(is_banded(form, p) ? p->band : p->groups * p->rows, form->phases);
     const double writing =
         lt_cpu_tensor_cycles(task, team, rates->writing * (double)task->shape.y_bytes,
@@ -295,12 +304,12 @@ static void offer_tile(const struct task *task, enum planar_method method, struc
 
 void lt_cpu_offer_planar(const struct task *task, enum planar_method method, int32_t variant, struct offers *offers) {
     enum { MOST_POSITIONS = 8192 };
-    if (method == PLANAR_IN_PLACE && !can_read_x(task)) return;
     const struct form *form = &task->form;
     const int64_t lanes = machine_of(task)->kernels->lanes;
     const int64_t floats = saturating_mul(saturating_mul(form->groups, form->rows), form->channels * form->taps);
     struct offer offer = {.knob[KNOB_VARIANT] = variant, .packing = {pack, lt_cpu_packed_bytes(task, floats)}};
     for (struct shape shape = {0}; lt_cpu_next_shape(task, lanes, 1, MOST_POSITIONS, &shape);) {
+        if (method == PLANAR_IN_PLACE && !can_read_x(task, &shape)) continue;
         set_shape(&offer, &shape);
         offer_tile(task, method, &offer, offers);
     }
