@@ -37,12 +37,12 @@ void fetch(uint slot, Place place) {
 }
 
 void multiply(uint slot) {
-    Weights weights[TEAM_M];
-    UNROLLED(m, TEAM_M) UNROLLED(word, WEIGHT_WORDS) SET_WEIGHT_WORD(weights[m], word, weight_words[slot][m][word])
-    UNROLLED(n, TEAM_N) {
-        Inputs inputs;
-        UNROLLED(word, INPUT_WORDS) SET_WORD(inputs, word, input_words[slot][n][word])
-        UNROLLED(m, TEAM_M) sum[m][n] = multiply_add(weights[m], inputs, sum[m][n]);
+    Inputs inputs[TEAM_N];
+    UNROLLED(n, TEAM_N) UNROLLED(word, INPUT_WORDS) SET_WORD(inputs[n], word, input_words[slot][n][word])
+    UNROLLED(m, TEAM_M) {
+        Weights weights;
+        UNROLLED(word, WEIGHT_WORDS) SET_WEIGHT_WORD(weights, word, weight_words[slot][m][word])
+        UNROLLED(n, TEAM_N) sum[m][n] = multiply_add(weights, inputs[n], sum[m][n]);
     }
 }
 
