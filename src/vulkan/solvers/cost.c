@@ -13,7 +13,7 @@ static const double START_WAIT[2] = {170, 450}, STAGE_WAIT[2] = {646, 926}; /* w
 static const double THREADS_TO_ISSUE = 222, THREADS_TO_END = 880;           /* that it takes to reach the rates */
 
 /* A core has four schedulers, each with a quarter of the registers. */
-static const double CORE_REGISTERS = 65536, CORE_THREADS = 2048, CORE_SHARED_BYTES = 200e3, THREADS_ABREAST = 128;
+static const double CORE_REGISTERS = 65536, CORE_SHARED_BYTES = 200e3, THREADS_ABREAST = 128;
 
 double lt_vk_register_limit(int64_t threads) {
     return fmin(255, CORE_REGISTERS / THREADS_ABREAST / ceil((double)threads / THREADS_ABREAST));

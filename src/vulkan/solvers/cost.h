@@ -5,6 +5,8 @@
 
 #include "vulkan/gpu.h"
 
+#define CORE_THREADS 2048.0 /* that a core holds at once */
+
 struct work {
     double workgroups;
     double threads, registers, shared_bytes; /* which decide how many workgroups a core holds at once */

@@ -106,17 +106,21 @@ static void consider(const struct task *task, const struct matvec_shape *shape, 
     if (!shared_bytes) return;
     const struct work work = work_of(task, shape, &constants, shared_bytes);
     if (work.registers > lt_vk_register_limit(shape->threads)) return;
-    struct offer offer = {.seconds =
-                              lt_vk_seconds(gpu_of(task->device), &work) + lt_vk_reduce_seconds(task, shape->splits),
+    /* Workgroups that start together also wait together. Over several rounds they drift apart, and keep the bus busy.
+     */
+    const double rounds = work.workgroups * work.threads / (CORE_THREADS * task->device->info.cores);
+    const double seconds = lt_vk_seconds(gpu_of(task->device), &work) * (0.88 + 0.12 / fmax(rounds, 1));
+    struct offer offer = {.seconds = seconds + lt_vk_reduce_seconds(task, shape->splits),
                           .scratch_bytes = partial_bytes(task, shape->splits),
                           .packing = lt_block_packing(task, shape->layout)};
     memcpy(offer.knob, shape, sizeof *shape);
     lt_offer(offers, &offer);
     const int64_t chunks = chunks_of(task, shape);
-    if (!task->pin || !shape->dot || chunks == 1 || chunks > MAX_UNROLLED_CHUNKS ||
+    if (!shape->dot || chunks == 1 || chunks > MAX_UNROLLED_CHUNKS ||
         chunks * shape->steps * shape->rows * shape->tokens > MAX_UNROLLED_BLOCKS)
         return;
     offer.knob[offsetof(struct matvec_shape, unroll) / sizeof(int32_t)] = 1;
+    offer.seconds -= seconds * (1 - pow((double)chunks, -0.12)); /* its loads do not drain after each chunk */
     lt_offer(offers, &offer);
 }
 
