@@ -45,6 +45,8 @@ foreach(flavour hopper portable)
   endforeach()
   string(APPEND modules "static const void *const ${flavour}_modules[] = {${names}};\n")
 endforeach()
+string(REGEX REPLACE "portable_([a-z_]+)" "\"\\1\"" files "${names}")
+string(APPEND modules "static const char *const module_files[] = {${files}};\n")
 file(CONFIGURE OUTPUT ${generated}/modules.h CONTENT "${modules}")
 set_source_files_properties(kernel.c PROPERTIES OBJECT_DEPENDS "${embedded}")
 

@@ -3,7 +3,10 @@
 #include "base/arith.h"
 #include "cuda/stream.h"
 
-/* The build defines hopper_modules, of machine code, and portable_modules, which the driver compiles for its GPU. */
+#include <string.h>
+
+/* For each of module_files, the build defines one of hopper_modules, of machine code, and one of portable_modules,
+ * which the driver compiles for its GPU. */
 #include "cuda/modules.h"
 
 _Static_assert(COUNT_OF(hopper_modules) <= MAX_MODULES, "a device holds them all");
@@ -18,12 +21,11 @@ void lt_cu_kernels_unload(struct cuda_gpu *gpu) {
     for (size_t i = 0; i < MAX_MODULES && gpu->modules[i]; i++) (void)CU(gpu, ModuleUnload, gpu->modules[i]);
 }
 
-lathe_status lt_cu_find(struct lathe_device *device, const char *name, struct cuda_kernel *kernel) {
+lathe_status lt_cu_find(struct lathe_device *device, const char *file, const char *name, struct cuda_kernel *kernel) {
     const struct cuda_gpu *gpu = cuda_gpu_of(device);
-    CUresult result = CUDA_ERROR_NOT_FOUND;
-    for (size_t i = 0; i < COUNT_OF(hopper_modules) && result == CUDA_ERROR_NOT_FOUND; i++)
-        result = IN_CONTEXT(gpu, gpu->driver.ModuleGetFunction(&kernel->function, gpu->modules[i], name));
-    TRY(cu_status(&gpu->driver, result, "ModuleGetFunction"));
+    size_t module = 0;
+    while (module + 1 < COUNT_OF(module_files) && strcmp(module_files[module], file) != 0) module++;
+    TRY(CU(gpu, ModuleGetFunction, &kernel->function, gpu->modules[module], name));
     return CU(gpu, FuncSetAttribute, kernel->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
               gpu->block_shared_bytes);
 }

@@ -12,8 +12,8 @@ struct cuda_kernel {
 lathe_status lt_cu_kernels_load(struct cuda_gpu *gpu);
 void lt_cu_kernels_unload(struct cuda_gpu *gpu);
 
-/* Sets the function, by its name in kernels/. */
-lathe_status lt_cu_find(struct lathe_device *device, const char *name, struct cuda_kernel *kernel);
+/* Sets the function, by its name in kernels/FILE.cu. */
+lathe_status lt_cu_find(struct lathe_device *device, const char *file, const char *name, struct cuda_kernel *kernel);
 
 /* `arguments` is the kernel's one parameter, and is copied. */
 lathe_status lt_cu_launch(struct lathe_stream *stream, const struct cuda_kernel *kernel, const void *arguments);

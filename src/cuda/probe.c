@@ -19,7 +19,7 @@ struct experiment {
 static lathe_status record_and_time(struct lathe_stream *stream, const struct experiment *experiment,
                                     struct lathe_stream **recording, double *least) {
     struct cuda_kernel kernel = {NULL, experiment->blocks, PASS_THREADS, (int64_t)PASS_THREADS * CELL_BYTES};
-    TRY(lt_cu_find(stream->device, experiment->name, &kernel));
+    TRY(lt_cu_find(stream->device, "probe", experiment->name, &kernel));
     TRY(lt_cu_record(stream->device, recording));
     for (int64_t i = 0; i < experiment->launches; i++) TRY(lt_cu_launch(*recording, &kernel, &experiment->arguments));
     TRY(lt_cu_seal(*recording));

@@ -59,7 +59,7 @@ static lathe_status prepare(struct lathe_plan *plan) {
     lt_column_product(&plan->task, &state->product);
     TRY(lt_cu_tile_prepare(&state->product, FEED_DIRECT, &tiling, &state->multiply));
     state->gather = (struct cuda_kernel){NULL, ceil_div(y_elements(&plan->task.form), PASS_THREADS), PASS_THREADS};
-    return lt_cu_find(plan->task.device, "col2im", &state->gather);
+    return lt_cu_find(plan->task.device, "passes", "col2im", &state->gather);
 }
 
 /* The product's y, read with the geometry of the task's x. */

@@ -6,8 +6,8 @@
 lathe_status lt_cu_converters_find(struct lathe_device *device, struct converters *converters) {
     converters->columns = converters->rows =
         (struct cuda_kernel){.threads = PASS_THREADS, .shared_bytes = PASS_THREADS};
-    TRY(lt_cu_find(device, "columns", &converters->columns));
-    return lt_cu_find(device, "rows", &converters->rows);
+    TRY(lt_cu_find(device, "passes", "columns", &converters->columns));
+    return lt_cu_find(device, "passes", "rows", &converters->rows);
 }
 
 struct columns_arguments lt_cu_columns(const struct task *task, const struct operands *operands, struct tile_grid grid,

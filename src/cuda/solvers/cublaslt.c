@@ -106,7 +106,7 @@ static lathe_status prepare(struct lathe_plan *plan) {
     TRY(lt_cu_blas_choose(task->device, &s->gemm, &plan->launches.fingerprint));
     TRY(lt_cu_converters_find(task->device, &s->converters));
     s->unscale = (struct cuda_kernel){.threads = PASS_THREADS};
-    return lt_cu_find(task->device, "unscale", &s->unscale);
+    return lt_cu_find(task->device, "passes", "unscale", &s->unscale);
 }
 
 static struct panels lines_at(const struct layout *l, uint64_t address, uint64_t terms) {

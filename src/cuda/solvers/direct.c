@@ -115,7 +115,7 @@ static lathe_status prepare(struct lathe_plan *plan) {
     else
         (void)snprintf(name, sizeof name, "direct_%dx%d", knob[ROWS], knob[RUN]);
     state->kernel = (struct cuda_kernel){NULL, ceil_div(threads, knob[THREADS]), knob[THREADS]};
-    return lt_cu_find(task->device, name, &state->kernel);
+    return lt_cu_find(task->device, "direct", name, &state->kernel);
 }
 
 static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,

@@ -78,7 +78,7 @@ static lathe_status prepare(struct lathe_plan *plan) {
                              knob[THREADS], is_map ? 0 : WARP * PART_BYTES};
     char name[32];
     (void)snprintf(name, sizeof name, "%s_%d", plan->solver->name, knob[RUN]);
-    return lt_cu_find(task->device, name, &state->kernel);
+    return lt_cu_find(task->device, "maps", name, &state->kernel);
 }
 
 static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,

@@ -28,7 +28,7 @@ static lathe_status prepare_launch(struct lathe_plan *plan, const char *name, in
     state->arguments.token_groups = lt_cu_divisor(token_groups(task));
     state->kernel.blocks = block_count(task, shares);
     state->kernel.threads = (int64_t)WARP * plan->offer.knob[WARPS];
-    return lt_cu_find(task->device, name, &state->kernel);
+    return lt_cu_find(task->device, "matvec", name, &state->kernel);
 }
 
 static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,

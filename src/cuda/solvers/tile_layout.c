@@ -211,9 +211,9 @@ lathe_status lt_cu_tile_prepare(const struct task *task, enum feed feed, const s
     const int64_t shared_bytes = lt_cu_tile_lay_out(task, feed, tiling, &run->arguments);
     run->kernel = (struct cuda_kernel){NULL, lt_cu_tile_blocks(task, tiling, shared_bytes),
                                        (int64_t)TEAM * (tiling->teams + tiling->loaders), shared_bytes};
-    TRY(lt_cu_find(task->device, "tile", &run->kernel));
+    TRY(lt_cu_find(task->device, "tile", "tile", &run->kernel));
     run->finish = (struct cuda_kernel){NULL, ceil_div(y_elements(&task->form), PASS_THREADS), PASS_THREADS};
-    return lt_cu_find(task->device, "finish", &run->finish);
+    return lt_cu_find(task->device, "passes", "finish", &run->finish);
 }
 
 struct tile_arguments lt_cu_tile_bind(const struct task *task, const struct tile_run *run,
