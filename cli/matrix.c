@@ -9,7 +9,7 @@
 #include "totals.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <string.h>
 
 struct matrix {
     const struct options *options;
@@ -78,17 +78,31 @@ static void end_section(const struct section *section) {
         sheet_end_section(section->sheet, heading);
 }
 
+/* Cases with one problem share a survey, as their plans would share a winner. */
+static size_t first_alike(const struct suite *suite, size_t index) {
+    size_t first = 0;
+    while (strcmp(suite->cases[first].text, suite->cases[index].text) != 0) first++;
+    return first;
+}
+
 static void run_section(struct matrix *matrix, const struct section *section, double *seconds) {
     const struct suite *suite = section->suite;
     struct lathe_survey **surveys = zeroed(suite->size, sizeof(struct lathe_survey *));
     for (size_t i = 0; i < suite->size; i++) {
-        surveys[i] = run_case(matrix, section, &suite->cases[i]);
+        if ((surveys[i] = surveys[first_alike(suite, i)])) {
+            add_survey_rows(section, &suite->cases[i], surveys[i]);
+            matrix->progress.done++;
+        } else {
+            surveys[i] = run_case(matrix, section, &suite->cases[i]);
+        }
         const struct lathe_trial *chosen = chosen_trial(surveys[i], NULL);
         if (chosen) seconds[i] = chosen->seconds;
     }
     if (matrix->options->survey.timed) add_total_rows(section, surveys);
     end_section(section);
-    for (size_t i = 0; i < suite->size; i++) lathe_survey_destroy(surveys[i]);
+    for (size_t i = 0; i < suite->size; i++)
+        if (first_alike(suite, i) == i || surveys[i] != surveys[first_alike(suite, i)])
+            lathe_survey_destroy(surveys[i]);
     free(surveys);
 }
 
