@@ -99,6 +99,13 @@ static struct work work_of(const struct task *task, const struct matvec_shape *s
                          .cold = true};
 }
 
+/* The bus idles while all workgroups wait together, which they do less with few chunks, with many threads to prepare x,
+ * and over several rounds, in which they drift apart. Fitted to some 2,000 configurations on an H200. */
+static double streaming_factor(const struct task *task, const struct matvec_shape *s) {
+    const double rounds = (double)workgroups_of(task, s) * s->threads / (CORE_THREADS * task->device->info.cores);
+    return pow((double)chunks_of(task, s), 0.06) * pow(256.0 / s->threads, 0.04) * (0.88 + 0.12 / fmax(rounds, 1));
+}
+
 static void consider(const struct task *task, const struct matvec_shape *shape, struct offers *offers) {
     if (!task_admits(task, shape, sizeof *shape)) return;
     struct constants constants;
@@ -106,10 +113,7 @@ static void consider(const struct task *task, const struct matvec_shape *shape, 
     if (!shared_bytes) return;
     const struct work work = work_of(task, shape, &constants, shared_bytes);
     if (work.registers > lt_vk_register_limit(shape->threads)) return;
-    /* Workgroups that start together also wait together. Over several rounds they drift apart, and keep the bus busy.
-     */
-    const double rounds = work.workgroups * work.threads / (CORE_THREADS * task->device->info.cores);
-    const double seconds = lt_vk_seconds(gpu_of(task->device), &work) * (0.88 + 0.12 / fmax(rounds, 1));
+    const double seconds = lt_vk_seconds(gpu_of(task->device), &work) * streaming_factor(task, shape);
     struct offer offer = {.seconds = seconds + lt_vk_reduce_seconds(task, shape->splits),
                           .scratch_bytes = partial_bytes(task, shape->splits),
                           .packing = lt_block_packing(task, shape->layout)};
@@ -120,7 +124,7 @@ static void consider(const struct task *task, const struct matvec_shape *shape, 
         chunks * shape->steps * shape->rows * shape->tokens > MAX_UNROLLED_BLOCKS)
         return;
     offer.knob[offsetof(struct matvec_shape, unroll) / sizeof(int32_t)] = 1;
-    offer.seconds -= seconds * (1 - pow((double)chunks, -0.12)); /* its loads do not drain after each chunk */
+    offer.seconds -= 0.08 * seconds; /* its loads do not drain after each chunk */
     lt_offer(offers, &offer);
 }
 
