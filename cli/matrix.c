@@ -100,9 +100,10 @@ static void run_section(struct matrix *matrix, const struct section *section, do
     }
     if (matrix->options->survey.timed) add_total_rows(section, surveys);
     end_section(section);
-    for (size_t i = 0; i < suite->size; i++)
-        if (first_alike(suite, i) == i || surveys[i] != surveys[first_alike(suite, i)])
-            lathe_survey_destroy(surveys[i]);
+    for (size_t i = suite->size; i-- > 0;) {
+        const size_t first = first_alike(suite, i);
+        if (first == i || !surveys[first]) lathe_survey_destroy(surveys[i]);
+    }
     free(surveys);
 }
 

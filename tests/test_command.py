@@ -108,6 +108,13 @@ class TestBench:
         assert float(total["us"]) == pytest.approx(3 * float(only["us"]))
         assert (total["note"], total["tokens_per_s"]) == ("incomplete: lacks 2 of 3 cases", "")
 
+    def test_equal_problems_are_measured_once(self, lathe, tmp_path):
+        suite = tmp_path / "twins.txt"
+        suite.write_text(f"one {CONV}\nother {CONV} count=2\n")
+        one, other, total = where(rows_of(lathe("bench", suite, *ON_CPU, "--format=csv")), chosen="1")
+        assert other == one | {"case": "other"}
+        assert float(total["us"]) == pytest.approx(3 * float(one["us"]))
+
     def test_ablation_ends_with_verdicts(self, lathe, step):
         feature = rows_of(lathe("devices", "--device=cpu", "--format=csv"))[0]["features"].split()[0]
         if feature == "none":
