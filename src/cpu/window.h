@@ -45,6 +45,19 @@ struct place {
     int64_t height, width; /* inside the output */
 };
 
+/* Where a tile starts, in a tensor that has an element for each position. */
+static inline int64_t element_at(const struct strides *strides, const struct place *place) {
+    int64_t element = place->image * strides->batch + place->group * strides->group;
+    for (int a = 0; a < AXES; a++) element += place->origin[a] * strides->axis[a];
+    return element;
+}
+
+/* Whether a sum with its bias is a finished element of y, at the tile's own position. */
+static inline bool sums_are_y(const struct task *task) {
+    const struct lathe_problem *p = &task->problem;
+    return p->y_type == LATHE_F32 && !p->residual && p->activation == LATHE_NO_ACTIVATION && !task->form.transposed;
+}
+
 /* How many tiles of a size cover one group's output, through the whole batch. */
 int64_t lt_cpu_tile_count(const struct form *form, int64_t height, int64_t width);
 

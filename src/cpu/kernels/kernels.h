@@ -81,6 +81,13 @@ typedef void store_planar_kernel(const struct sink *sink, const struct box *box,
 
 /* ---- Products ---- */
 
+/* Channels-last f32 that takes finished sums straight from the registers. */
+struct outlet {
+    float *y;
+    const float *bias; /* or NULL */
+    int64_t pixel_pitch, run_pitch;
+};
+
 /* sums[v][pixel][lane] (+)= x[offset[s] + pixel * lanes + i] * w[s][i][v][lane], over segments s and i < depth.
  * The pixels come in `runs` of `length`. */
 struct blocked_product {
@@ -91,6 +98,7 @@ struct blocked_product {
     float *sums;
     int64_t vectors, sum_pitch; /* at most a panel */
     bool accumulate;
+    struct outlet outlet; /* if it has a y, the result goes there. Only multiply_blocked heeds it */
 };
 
 typedef void multiply_blocked_kernel(const struct blocked_product *product);

@@ -15,12 +15,14 @@ INLINE void tile_add(struct tile *tile, int rows, int vectors, const float *scal
 }
 
 /* Earlier sums are added last: a long sum is then a sum of short ones, which rounds far less. */
-INLINE void tile_end(struct tile *tile, int rows, int vectors, bool accumulate, float *sums, int64_t row_pitch,
-                     int64_t vector_pitch, int64_t retreat) {
-    if (accumulate) {
-        UNROLLED for (int i = 0; i < rows * vectors; i++) tile->sum[i] +=
-            load(sums + i / vectors * row_pitch + i % vectors * vector_pitch);
-    }
+INLINE void tile_accumulate(struct tile *tile, int rows, int vectors, const float *sums, int64_t row_pitch,
+                            int64_t vector_pitch) {
+    UNROLLED for (int i = 0; i < rows * vectors; i++) tile->sum[i] +=
+        load(sums + i / vectors * row_pitch + i % vectors * vector_pitch);
+}
+
+INLINE void tile_store(const struct tile *tile, int rows, int vectors, float *sums, int64_t row_pitch,
+                       int64_t vector_pitch, int64_t retreat) {
     UNROLLED for (int i = 0; i < rows * vectors; i++)
         store(sums + i / vectors * row_pitch + i % vectors * vector_pitch - (i % vectors == vectors - 1 ? retreat : 0),
               tile->sum[i]);
@@ -34,8 +36,13 @@ struct lookahead {
     int64_t pace;
 };
 
-INLINE void blocked_tile(const struct blocked_product *p, int rows, int vectors, const float *x, float *sums,
+INLINE void blocked_tile(const struct blocked_product *p, int rows, int vectors, const float *x, float *sums, float *y,
                          struct lookahead *ahead) {
+    /* The lines of y arrive while the sums are made. */
+    for (int r = 0; y && r < rows; r++) {
+        UNROLLED for (int i = 0; i < vectors * LANES; i += CACHE_LINE / 4)
+            prefetch_far(y + r * p->outlet.pixel_pitch + i);
+    }
     struct tile tile = {0};
     const float *w = p->w;
     const char *next = ahead->at;
@@ -52,7 +59,13 @@ INLINE void blocked_tile(const struct blocked_product *p, int rows, int vectors,
         } while (++scalars < end);
     }
     ahead->at = next;
-    tile_end(&tile, rows, vectors, p->accumulate, sums, LANES, p->sum_pitch, 0);
+    if (p->accumulate) tile_accumulate(&tile, rows, vectors, sums, LANES, p->sum_pitch);
+    if (!y) {
+        tile_store(&tile, rows, vectors, sums, LANES, p->sum_pitch, 0);
+        return;
+    }
+    if (p->outlet.bias) tile_accumulate(&tile, rows, vectors, p->outlet.bias, 0, LANES);
+    tile_store(&tile, rows, vectors, y, p->outlet.pixel_pitch, LANES, 0);
 }
 
 INLINE void blocked_chunk(const struct blocked_product *p, int vectors) {
@@ -64,8 +77,10 @@ INLINE void blocked_chunk(const struct blocked_product *p, int vectors) {
     for (int64_t run = 0; run < p->runs; run++)
         for (int64_t t = 0, at = 0; t < tiles; t++) {
             const int64_t rows = height + (t < taller);
+            const struct outlet *out = &p->outlet;
+            float *y = out->y ? out->y + run * out->run_pitch + at / LANES * out->pixel_pitch : NULL;
 #define BODY(n)                                                                                                        \
-    blocked_tile(p, n, vectors, p->x + run * p->x_run_pitch + at, p->sums + run * p->sum_run_pitch + at, &ahead)
+    blocked_tile(p, n, vectors, p->x + run * p->x_run_pitch + at, p->sums + run * p->sum_run_pitch + at, y, &ahead)
             WITH_CONSTANT(rows, most, BODY)
 #undef BODY
             at += rows * LANES;
@@ -82,6 +97,7 @@ void KERNEL(multiply_blocked)(const struct blocked_product *product) {
         chunk.segments = min64(step, product->segments - s);
         chunk.offset = product->offset + s;
         chunk.w = product->w + s * segment;
+        chunk.outlet.y = s + step >= product->segments ? product->outlet.y : NULL;
 #define BODY(n) blocked_chunk(&chunk, n)
         WITH_CONSTANT(chunk.vectors, PANEL, BODY)
 #undef BODY
@@ -116,7 +132,7 @@ INLINE void depthwise_tile(const struct blocked_product *p, int rows, const floa
             add_taps(&tile, rows, 1, x + *offset, p->w + s++ * LANES);
         }
     }
-    tile_end(&tile, rows, 1, false, sums, LANES, 0, 0);
+    tile_store(&tile, rows, 1, sums, LANES, 0, 0);
 }
 
 void KERNEL(multiply_depthwise)(const struct blocked_product *product) {
@@ -153,7 +169,8 @@ INLINE void planar_tile(const struct planar_product *p, int rows, int vectors, i
         }
         tile_add(&tile, rows, vectors, w, 1, vector);
     }
-    tile_end(&tile, rows, vectors, p->accumulate, sums, p->sum_pitch, LANES, retreat);
+    if (p->accumulate) tile_accumulate(&tile, rows, vectors, sums, p->sum_pitch, LANES);
+    tile_store(&tile, rows, vectors, sums, p->sum_pitch, LANES, retreat);
 }
 
 INLINE void planar_rows(const struct planar_product *p, int rows) {

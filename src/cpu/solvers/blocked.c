@@ -16,6 +16,7 @@ struct blocked {
     int64_t columns, splits; /* of one item; items of one tile */
     int64_t taps;            /* of the window */
     int64_t blocks;          /* in the window at one time: all of them, unless there is one tap */
+    bool writes_y;           /* with no copy in between, where a tile and its filters are whole */
     int64_t strand_pitch, block_pitch, sum_row_pitch, column_pitch;
     int64_t offsets_at, window_at, sums_at, extra_at; /* in scratch; the last is a panel, or col2im's columns */
 };
@@ -205,8 +206,16 @@ static struct reach reach_of(const struct worker *worker, const struct place *pl
                                      begin};
 }
 
+static struct outlet outlet_at(const struct worker *worker, const struct place *place, int64_t column) {
+    const struct form *form = &worker->task->form;
+    const int64_t filter = column * worker->kernels->lanes;
+    return (struct outlet){(float *)worker->sink.y + element_at(&form->y, place) + filter,
+                           worker->bias ? worker->bias + place->group * form->bias_group_stride + filter : NULL,
+                           form->y.axis[WIDTH], form->y.axis[HEIGHT]};
+}
+
 static void multiply_panel(const struct worker *worker, const struct place *place, const struct reach reach[AXES],
-                           int64_t column, int64_t block, float *sums) {
+                           int64_t column, int64_t block, float *sums, bool to_y) {
     const struct reach y = reach[HEIGHT], x = reach[WIDTH];
     if (!y.count || !x.count) return;
     const struct blocked *b = worker->state;
@@ -227,6 +236,7 @@ static void multiply_panel(const struct worker *worker, const struct place *plac
         .sum_pitch = b->column_pitch,
         .accumulate = block > 0,
     };
+    if (to_y) product.outlet = outlet_at(worker, place, column);
     const int64_t term = block * panels->depth;
     if (b->method & BLOCKED_VERBATIM) {
         make_panel(worker, place->group, column, term, &product, worker->scratch + b->extra_at);
@@ -254,7 +264,8 @@ static void run(const struct worker *worker, int64_t item) {
     const bool loaded = one_pass && worker->previous >= 0 && worker->previous / b->splits == tile;
     if (worker->previous < 0) list_offsets(worker, (int32_t *)(worker->scratch + b->offsets_at));
     const struct reach reach[AXES] = {[HEIGHT] = reach_of(worker, &place, HEIGHT), reach_of(worker, &place, WIDTH)};
-    if (reach[HEIGHT].count < place.height || reach[WIDTH].count < place.width)
+    const bool all_reach = reach[HEIGHT].count == place.height && reach[WIDTH].count == place.width;
+    if (!all_reach)
         memset(worker->scratch + b->sums_at, 0,
                (one_pass ? panels->slab : b->columns) * b->column_pitch * sizeof(float));
     for (int64_t block = 0; block < panels->blocks; block += b->blocks) {
@@ -262,9 +273,11 @@ static void run(const struct worker *worker, int64_t item) {
         for (int64_t slab = first; slab < end; slab += panels->slab) {
             const int64_t columns = min64(panels->slab, end - slab);
             float *sums = worker->scratch + b->sums_at + (one_pass ? 0 : slab - first) * b->column_pitch;
+            const bool last = block + b->blocks >= panels->blocks;
+            const bool to_y = last && b->writes_y && all_reach && (slab + columns) * panels->lanes <= form->filters;
             for (int64_t c = 0; c < columns; c += panels->width)
-                multiply_panel(worker, &place, reach, slab + c, block, sums + c * b->column_pitch);
-            if (block + b->blocks >= panels->blocks)
+                multiply_panel(worker, &place, reach, slab + c, block, sums + c * b->column_pitch, to_y);
+            if (last && !to_y)
                 lt_cpu_store_columns(worker, &place, slab, columns, form->filters, sums, b->column_pitch,
                                      b->sum_row_pitch);
         }
@@ -291,6 +304,9 @@ static struct blocked lay_out(const struct task *task, unsigned method, const in
     const int64_t overhang = method & BLOCKED_AMX ? AMX_ROWS * lanes : 0;
     b.sum_row_pitch = (method & BLOCKED_AMX ? b.window.columns : b.window.width) * lanes;
     b.column_pitch = lt_cpu_odd_pitch(b.window.height * b.sum_row_pitch + overhang);
+    /* Rows that are one run in the window must be one in y too. */
+    b.writes_y = sums_are_y(task) && form->y.channel == 1 && !(method & BLOCKED_AMX) &&
+                 (b.window.height == 1 || b.window.width < b.window.columns || b.window.width == form->axis[WIDTH].out);
 
     struct team *team = &b.job.team;
     team->items = form->groups * lt_cpu_tile_count(form, b.window.height, b.window.width) * b.splits;

@@ -75,12 +75,6 @@ static void load_window(const struct worker *worker, const struct place *place, 
     }
 }
 
-static int64_t element_at(const struct strides *strides, const struct place *place) {
-    int64_t element = place->image * strides->batch + place->group * strides->group;
-    for (int a = 0; a < AXES; a++) element += place->origin[a] * strides->axis[a];
-    return element;
-}
-
 static void run(const struct worker *worker, int64_t item) {
     const struct planar *p = worker->state;
     const struct form *form = &worker->task->form;
@@ -145,9 +139,8 @@ static bool can_read_x(const struct task *task, const struct shape *shape) {
 }
 
 static bool can_write_y(const struct task *task, const struct planar *p) {
-    const struct lathe_problem *problem = &task->problem;
-    return has_whole_vectors(task, p->window.height, p->window.width) && problem->y_type == LATHE_F32 &&
-           !problem->residual && problem->activation == LATHE_NO_ACTIVATION && p->channels == task->form.channels &&
+    return has_whole_vectors(task, p->window.height, p->window.width) && sums_are_y(task) &&
+           p->channels == task->form.channels &&
            (p->window.height == 1 || p->window.width == task->form.axis[WIDTH].out);
 }
 
