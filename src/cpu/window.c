@@ -148,8 +148,13 @@ void lt_cpu_store_columns(const struct worker *worker, const struct place *place
         const int64_t filter = (column + c) / form->phases * lanes;
         struct box box = {.filters = min64(step / phases * lanes, filters - filter)};
         struct sums from = {sums + c * column_pitch, column_pitch, row_pitch, phases, column_pitch};
-        if (box_of(worker, place, filter, (column + c) % form->phases, true, &box, &from))
-            worker->kernels->store_blocked(&worker->sink, &box, &from);
+        if (!box_of(worker, place, filter, (column + c) % form->phases, true, &box, &from)) continue;
+        /* Rows that follow each other on both sides are one row, which leaves fewer vectors half empty. */
+        if (phases == 1 && row_pitch == box.pixels * lanes && box.row_stride == box.pixels * box.pixel_stride) {
+            box.pixels *= box.rows;
+            box.rows = 1;
+        }
+        worker->kernels->store_blocked(&worker->sink, &box, &from);
     }
 }
 

@@ -87,6 +87,10 @@ INLINE void transpose_stretch(const struct patch *patch, struct stretch s) {
         transpose_squares(patch, LATHE_F32, 1, &s, LANES);
     else if (whole && f32 && step == 2)
         transpose_squares(patch, LATHE_F32, 2, &s, s.channels);
+    else if (f32 && step == 2 && s.pixels <= LANES / 2) /* the bound spares half the loads, and some shuffles */
+        transpose_square(patch, LATHE_F32, 2, &s, s.channels, 0, min64(s.pixels, LANES / 2));
+    else if (f32 && step == 2)
+        transpose_square(patch, LATHE_F32, 2, &s, s.channels, 0, s.pixels);
     else if (whole && !f32 && step == 1)
         transpose_squares(patch, patch->type == LATHE_F16 ? LATHE_F16 : LATHE_BF16, 1, &s, s.channels);
     else

@@ -69,7 +69,7 @@ static struct depthwise lay_out(const struct task *task, const int32_t *knob) {
     const struct form *form = &task->form;
     const int64_t lanes = machine_of(task)->kernels->lanes;
     struct depthwise d = {{{knob[KNOB_THREADS]}, run},
-                          lt_cpu_window(form, knob[KNOB_HEIGHT], knob[KNOB_WIDTH], true),
+                          lt_cpu_window(form, knob[KNOB_HEIGHT], min64(knob[KNOB_WIDTH], form->axis[WIDTH].out), true),
                           knob[KNOB_FILTERS] / lanes};
     d.strand_pitch = lt_cpu_odd_pitch(saturating_mul(d.window.rows, d.window.columns * lanes));
     d.block_pitch = lt_cpu_odd_pitch(saturating_mul(d.window.strands, d.strand_pitch));
