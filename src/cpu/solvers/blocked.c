@@ -364,7 +364,9 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
     const struct panels *panels = &b->panels;
     const int64_t width = min64(panels->width, panels->columns);
     const double items = (double)team->items, tiles = items / (double)b->splits;
-    const double count = (double)panels->columns / (double)width, passes = (double)ceil_div(panels->blocks, b->blocks);
+    /* A tile's last item may be short. With fewer tiles than threads, the busiest thread has none of those. */
+    const int64_t columns = tiles < (double)team->threads ? b->splits * b->columns : panels->columns;
+    const double count = (double)columns / (double)width, passes = (double)ceil_div(panels->blocks, b->blocks);
     const double panel_bytes = 4.0 * (double)(width * panels->lanes), own = 4.0 * (double)team->floats;
     const double weights = (double)panels->terms * panel_bytes,
                  sums = (double)(window->height * window->width) * panel_bytes;
