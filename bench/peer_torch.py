@@ -17,6 +17,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch.nn import functional
@@ -137,6 +138,28 @@ def conv_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
         yield "bias_fused", lambda: torch.cudnn_convolution_relu(x_last, w_last, bias, *geometry)
 
 
+def accelerated_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
+    """Lathe itself as a PyTorch user calls it, so that the comparison shows what that interface costs."""
+    import lathe.torch
+
+    if case.op == "matmul":
+        x, w = (torch.randn(case.size(rows), case.size("k"), dtype=dtype) * 0.1 for rows in "nm")
+        layer = lathe.Matmul(w, device=lathe.Device(x.device.type, threads=torch.get_num_threads()))
+        yield "lathe", lambda: layer(x)
+        return
+    kind = torch.nn.Conv2d if case.op == "conv" else torch.nn.ConvTranspose2d
+    geometry: dict[str, Any] = {
+        "kernel_size": case.axes("kernel", 1),
+        "stride": case.axes("stride", 1),
+        "padding": case.axes("pad", 0),
+        "dilation": case.axes("dilation", 1),
+    }
+    module = kind(case.size("c"), case.size("k"), groups=case.size("groups"), bias="bias" in case.keys, **geometry)
+    module = lathe.torch.accelerate(module.to(dtype))
+    image = torch.randn(case.size("n"), case.size("c"), *case.axes("in", 1), dtype=dtype)
+    yield "lathe", lambda: module(image)
+
+
 def matmul_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
     x, w = (torch.randn(case.size(rows), case.size("k"), dtype=dtype) * 0.1 for rows in "nm")
     yield "blas", lambda: functional.linear(x, w)
@@ -156,11 +179,11 @@ def decode_step(cases: list[Case]) -> Run:
     return lambda: [layer() for layer in layers]
 
 
-def case_rows(case: Case, device: str, only: str) -> Iterator[tuple[str, str, float]]:
+def case_rows(case: Case, device: str, only: str, accelerate: bool) -> Iterator[tuple[str, str, float]]:
     if case.is_four_bit:
         yield "int4", "tinygemm", median_us(four_bit_layer(case), device)
         return
-    lowerings = matmul_lowerings if case.op == "matmul" else conv_lowerings
+    lowerings = accelerated_lowerings if accelerate else matmul_lowerings if case.op == "matmul" else conv_lowerings
     for weights in DENSE_TYPES if device == "cuda" else ["f32"]:
         for lowering, run in lowerings(case, DENSE_TYPES[weights]):
             if re.search(only, f"{weights} {lowering}"):
@@ -175,6 +198,7 @@ def main() -> None:
     parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[])
     parser.add_argument("--chain", action="store_true", help="also time each suite as one decode step")
     parser.add_argument("--only", metavar="REGEX", default="", help="only dense rows whose 'weights lowering' matches")
+    parser.add_argument("--accelerate", action="store_true", help="dense rows time Lathe's own Python layers instead")
     parser.add_argument("--lathe", metavar="PROGRAM", default="build/lathe", help="it reads the suites")
     arguments = parser.parse_args()
 
@@ -186,19 +210,20 @@ def main() -> None:
             parser.error(f"{case.name}: --chain is implemented for 4-bit weights only")
         suites.setdefault(case.suite, []).append(case)
 
-    torch.set_default_device(arguments.device)
     torch.set_num_threads(arguments.threads)
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_tf32 = True
     if arguments.device == "cuda":
+        torch.set_default_device("cuda")  # which slows every call from Python: a graph hides that, but a CPU would not
         torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["suite", "case", "weights", "lowering", "us"])
     for suite, cases in suites.items():
         for case in cases:
-            writer.writerows([suite, case.name, *row] for row in case_rows(case, arguments.device, arguments.only))
+            rows = case_rows(case, arguments.device, arguments.only, arguments.accelerate)
+            writer.writerows([suite, case.name, *row] for row in rows)
             sys.stdout.flush()
         if arguments.chain:
             writer.writerow([suite, "total", "int4", "chained", median_us(decode_step(cases), arguments.device)])
