@@ -38,22 +38,27 @@ static lathe_status start(struct cuda_gpu *gpu) {
     char file[32];
     (void)snprintf(file, sizeof file, "libcublasLt.so.%d", CUDA_VERSION / 1000);
     void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    struct blas found = {0};
     bool complete = library != NULL;
-#define FIND(name) complete = complete && (gpu->blas->name = dlsym(library, "cublasLt" #name));
+#define FIND(name) complete = complete && (found.name = dlsym(library, "cublasLt" #name));
     BLAS_FUNCTIONS(FIND)
 #undef FIND
-    return complete ? BLAS(gpu, Create, &gpu->blas->handle) : FAIL(LATHE_UNSUPPORTED, "%s is not installed", file);
+    if (!complete) return FAIL(LATHE_UNSUPPORTED, "%s is not installed", file);
+    struct blas *blas = malloc(sizeof *blas);
+    if (!blas) return lt_out_of_memory();
+    *blas = found;
+    const lathe_status status = blas_status(blas, IN_CONTEXT(gpu, blas->Create(&blas->handle)), "Create");
+    if (status.code)
+        free(blas);
+    else
+        gpu->blas = blas;
+    return status;
 }
 
 static lathe_status open_once(struct cuda_gpu *gpu) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
-    lathe_status status = lt_ok();
-    if (!gpu->blas) status = (gpu->blas = malloc(sizeof *gpu->blas)) ? start(gpu) : lt_out_of_memory();
-    if (status.code) {
-        free(gpu->blas);
-        gpu->blas = NULL;
-    }
+    const lathe_status status = gpu->blas ? lt_ok() : start(gpu);
     pthread_mutex_unlock(&lock);
     return status;
 }
