@@ -18,13 +18,6 @@ static int64_t all_steps(const struct task *task, const struct fragments *f) {
     return ceil_div(task->form.channels * task->form.taps, f->k);
 }
 
-/* The knob after the tiling's: how many eighths of x are multiplied while the rest is converted. */
-enum { LEAD = sizeof(struct tiling) / sizeof(int32_t), MOST_LEAD = 4 };
-
-static int64_t lead_positions(const struct two_pass *passes, int64_t eighths) {
-    return passes->x.chunk * eighths / 8 / passes->needs.tile_positions * passes->needs.tile_positions;
-}
-
 /* Returns the bytes of shared memory, or 0 if the tiling does not fit. */
 static int64_t lay_out(const struct task *task, const struct tiling *tiling, struct constants *constants,
                        struct two_pass *passes) {
@@ -59,12 +52,6 @@ static void consider(const struct search *s, const struct tiling *t) {
                           .packing = s->packing};
     memcpy(offer.knob, t, sizeof *t);
     lt_offer(s->offers, &offer);
-    const struct form *form = &s->task->form;
-    if (!s->task->pin || !f->on_matrices || !s->task->problem.packed || form->groups > 1 || t->splits > 1 ||
-        passes.x.chunk < form->batch * form->positions)
-        return;
-    for (offer.knob[LEAD] = 2; offer.knob[LEAD] <= MOST_LEAD; offer.knob[LEAD]++)
-        if (lead_positions(&passes, offer.knob[LEAD])) lt_offer(s->offers, &offer);
 }
 
 /* They are for teams whose sums leave no registers for a deep ring, and take seconds to compile. A whole search offers
@@ -114,8 +101,6 @@ static lathe_status prepare(struct lathe_plan *plan) {
     memcpy(&tiling, plan->offer.knob, sizeof tiling);
     struct constants constants;
     lay_out(&plan->task, &tiling, &constants, plan->state);
-    struct two_pass *passes = plan->state;
-    passes->lead = lead_positions(passes, plan->offer.knob[LEAD]);
     return lt_vk_two_pass_prepare(&plan->task, shader_for(&constants), &constants, plan->state);
 }
 
@@ -123,7 +108,7 @@ static lathe_status prepare(struct lathe_plan *plan) {
     const struct solver lt_vk_##title = {.name = #title,                                                               \
                                          .families = (for_families),                                                   \
                                          .plain = true,                                                                \
-                                         .knobs = {TILING_KNOBS, "lead"},                                              \
+                                         .knobs = {TILING_KNOBS},                                                      \
                                          .state_bytes = sizeof(struct two_pass),                                       \
                                          .offer = offer,                                                               \
                                          .prepare = prepare,                                                           \

@@ -53,7 +53,7 @@ static void size_chunk(const struct product_needs *needs, int64_t count, int64_t
     const struct fragments *f = &needs->fragments;
     const int64_t side = side_of(c), scale = c->AS_WEIGHTS ? sizeof(struct row_terms) : sizeof(float);
     const int64_t fragment = needs->plain_rows ? 2 * side * f->k : c->AS_WEIGHTS ? f->weight_bytes : f->input_bytes;
-    const int64_t strip_bytes = conversion->strip_bytes = c->GROUPS * stored_steps(c) * fragment;
+    const int64_t strip_bytes = c->GROUPS * stored_steps(c) * fragment;
     const int64_t fitting = (budget - BUFFER_ALIGNMENT) / (strip_bytes + c->GROUPS * side * scale) * side;
     const int64_t chunks = fitting >= round_up(count, unit) ? 1 : ceil_div(count, max64(fitting / unit, 1) * unit);
     conversion->chunk = min64(count, round_up(ceil_div(count, chunks), unit));
@@ -139,31 +139,6 @@ static lathe_status convert(struct lathe_stream *stream, const struct conversion
                           conversion_workgroups(&conversion->constants, arguments.count));
 }
 
-static lathe_status multiply(struct lathe_stream *stream, const struct lathe_plan *plan, struct arguments arguments,
-                             uint64_t partials) {
-    const struct two_pass *passes = plan->state;
-    const struct kernel kernel = {
-        passes->product, product_workgroups(&plan->task, &passes->needs, arguments.row_count, arguments.count)};
-    return lt_vk_launch_split(stream, &kernel, &passes->reduce, arguments, partials);
-}
-
-/* The last round of a product leaves some cores idle. With no barrier between, they convert the rest of x. */
-static lathe_status enqueue_with_lead(struct lathe_stream *stream, const struct lathe_plan *plan, struct arguments of_x,
-                                      struct arguments product) {
-    const struct two_pass *passes = plan->state;
-    product.count = of_x.count = passes->lead;
-    TRY(convert(stream, &passes->x, of_x));
-    lt_vk_barrier(stream);
-    TRY(multiply(stream, plan, product, 0));
-    product.first = of_x.first = passes->lead;
-    product.count = of_x.count = all_positions(&plan->task) - passes->lead;
-    product.extra = of_x.extra += passes->lead * sizeof(float);
-    product.x = of_x.y += passes->lead / passes->needs.fragments.n * passes->x.strip_bytes;
-    TRY(convert(stream, &passes->x, of_x));
-    lt_vk_barrier(stream);
-    return multiply(stream, plan, product, 0);
-}
-
 lathe_status lt_vk_two_pass_enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
                                     const struct operands *operands) {
     const struct task *task = &plan->task;
@@ -174,7 +149,6 @@ lathe_status lt_vk_two_pass_enqueue(struct lathe_stream *stream, const struct la
     struct arguments of_x = lt_vk_arguments(task, operands, lt_vk_grid(&task->form, 1, 1)), of_w = of_x, product = of_x;
     product.extra = of_x.extra = x_copy;
     product.x = of_x.y = x_copy + passes->x.scale_bytes;
-    if (passes->lead) return enqueue_with_lead(stream, plan, of_x, product);
     if (!task->problem.packed) {
         of_w.x = operands->w;
         of_w.in_size[WIDTH] = of_w.out_size[WIDTH] = (int32_t)rows;
@@ -190,7 +164,9 @@ lathe_status lt_vk_two_pass_enqueue(struct lathe_stream *stream, const struct la
             if (!task->problem.packed && !position) TRY(convert(stream, &passes->w, of_w));
             if (!row || passes->x.chunk < positions) TRY(convert(stream, &passes->x, of_x));
             lt_vk_barrier(stream);
-            TRY(multiply(stream, plan, product, partials));
+            const struct kernel kernel = {passes->product,
+                                          product_workgroups(task, &passes->needs, product.row_count, product.count)};
+            TRY(lt_vk_launch_split(stream, &kernel, &passes->reduce, product, partials));
         }
     return lt_ok();
 }

@@ -20,13 +20,11 @@ struct conversion {
     int64_t chunk;       /* positions or rows at a time */
     int64_t chunk_bytes; /* of scratch */
     int64_t scale_bytes; /* of those, what comes before the fragments */
-    int64_t strip_bytes; /* of one fragment's positions or rows */
 };
 
 struct two_pass {
     struct product_needs needs;
     struct conversion x, w;
-    int64_t lead; /* positions that are multiplied while the others are converted, or 0 */
     int64_t scratch_bytes;
     VkPipeline product;
     struct kernel reduce;
