@@ -4,8 +4,9 @@
 import argparse
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
+from typing import Any
 
 QUANTISED = ("q4_0", "q5_0", "q8_0", "q4_K", "q6_K")
 DENSE = ("f32", "f16", "bf16")
@@ -14,7 +15,7 @@ DENSE = ("f32", "f16", "bf16")
 @dataclass(frozen=True)
 class Problem:
     operation: str
-    keys: dict[str, object]
+    keys: dict[str, Any]
     flop: float
 
 
@@ -120,31 +121,66 @@ def quantised(random: Random) -> Problem:
     return product(width(random, 512, 32768), n, 256 * spread(random, 2, 64), w=random.choice(QUANTISED))
 
 
-KINDS: dict[str, Callable[[Random], Problem]] = {
-    kind.__name__: kind
-    for kind in (dense, pointwise, depthwise, grouped, stem, head, signal, upsample, video, linear, quantised)
-}
+def attention(random: Random) -> Problem:
+    heads, depth, keys = random.choice((4, 8, 12, 32)), random.choice((40, 64, 80, 128)), spread(random, 16, 8192)
+    queries = random.choice((1, keys, spread(random, 16, 4096)))
+    m, k = random.choice(((keys, depth), (depth, keys)))
+    scores = product(m, queries, k, batch=heads, packed=0)
+    return replace(scores, flop=heads * scores.flop)
+
+
+def maps(random: Random) -> Problem:
+    """Memory bounds them, so an element counts as the work that a convolution does in its time."""
+    n, c, size = batch(random), 32 * spread(random, 1, 40), image(random, 7, 512)
+    operation, more, growth = random.choice(
+        (
+            ("elementwise", {"gain": "channel", "bias": 1}, 1),
+            ("upscale", {"factor": 2}, 4),
+            ("group_norm", {"groups": 32, "gain": "channel", "bias": 1}, 1),
+            ("softmax", {}, 1),
+        )
+    )
+    keys = {"n": n, "c": c, "in": "x".join(map(str, size)), **more}
+    return Problem(operation, dict(keys), 200 * n * c * math.prod(size) * growth)
+
+
+# Those that every peer can run, in f32 or with GGUF's weights.
+COMMON = (dense, pointwise, depthwise, grouped, stem, head, signal, upsample, video, linear, quantised)
+KINDS: dict[str, Callable[[Random], Problem]] = {kind.__name__: kind for kind in (*COMMON, attention, maps)}
 
 
 def vary(random: Random, problem: Problem) -> None:
     """Adds the keys that not every peer implements."""
     keys = problem.keys
     keys["x"] = keys["y"] = random.choice(("f32", *DENSE))
-    keys.setdefault("w", random.choice(DENSE))
-    keys["act"] = random.choice(("none", "none", "relu", "leaky_relu", "silu", "gelu"))
-    keys["residual"] = random.choice((0, 0, 1))
+    keys["act"] = random.choice(("none", "none", "relu", "leaky_relu", "silu", "gelu", "tanh"))
+    if problem.operation not in ("group_norm", "softmax"):
+        keys["residual"] = random.choice((0, 0, 1))
+    if problem.operation not in ("conv", "conv_transpose", "matmul"):
+        return
     keys["precision"] = random.choice(("fast", "fast", "fast", "exact"))
+    if "w" not in keys:
+        keys["w"] = random.choice((keys["x"], random.choice(DENSE)))
+    elif random.random() < 1 / 4:
+        keys |= {"w": "int4", "nibbles": random.choice("km") if keys["m"] % 8 == 0 else "k"}
     if problem.operation != "matmul":
         keys["layout"] = random.choice(("planar", "channels_last"))
-    if problem.operation == "conv":
-        keys["pad_mode"] = random.choice(("zeros", "zeros", "zeros", "replicate"))
+    if problem.operation == "conv" and keys["pad"] < min(map(int, keys["in"].split("x"))):
+        keys["pad_mode"] = random.choice(("zeros", "zeros", "zeros", "replicate", "reflect", "circular"))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=40, help="problems, of each kind in turn")
-    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS), metavar="KIND", help=" ".join(KINDS))
+    parser.add_argument(
+        "--kinds",
+        nargs="+",
+        choices=KINDS,
+        default=[kind.__name__ for kind in COMMON],
+        metavar="KIND",
+        help=f"{' '.join(KINDS)} (default: all but the last two)",
+    )
     parser.add_argument("--gflop", type=float, default=50, help="the most work in one problem (at least 0.1)")
     parser.add_argument("--varied", action="store_true", help="also vary types, layouts, precision and the fused tail")
     arguments = parser.parse_args()

@@ -327,14 +327,16 @@ class TestSuiteFiles:
 
 
 def test_a_sweep_is_a_valid_suite_that_its_seed_decides(lathe, tmp_path):
-    def sweep(seed):
+    def sweep(seed, *flags):
         command = [sys.executable, ROOT / "bench/sweep.py", "--count=300", "--varied", f"--seed={seed}"]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        return subprocess.run([*command, *flags], capture_output=True, text=True, check=True).stdout
 
     suite = tmp_path / "sweep.txt"
     suite.write_text(sweep(1))
     assert len(json.loads(lathe("list", "--format=json", suite).stdout)) == 300
     assert sweep(1) == suite.read_text() != sweep(2)
+    suite.write_text(sweep(1, "--kinds", "attention", "maps"))
+    assert len(json.loads(lathe("list", "--format=json", suite).stdout)) == 300
 
 
 def test_a_table_lines_its_columns_up(lathe, step):
