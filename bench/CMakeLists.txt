@@ -1,5 +1,7 @@
 add_executable(decode_ceiling decode_ceiling.c)
 target_link_libraries(decode_ceiling PRIVATE lathe_suites lathe_internal)
+add_executable(scaling scaling.c)
+target_link_libraries(scaling PRIVATE lathe_suites lathe_internal)
 
 if(NOT LATHE_PEERS)
   return()
