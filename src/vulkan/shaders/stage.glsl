@@ -17,17 +17,22 @@ uint shared_pixel(uint y, uint x) {
 }
 
 // An item is one cell of one pixel. Neighbouring threads take what is adjacent in x.
-const uint WINDOW = WINDOW_H * WINDOW_W, ALL_ITEMS = WINDOW * STAGE_CELLS, ITEMS = CEIL_DIV(ALL_ITEMS, THREADS);
+const uint WINDOW = WINDOW_H * WINDOW_W, ALL_ITEMS = WINDOW * STAGE_CELLS;
 
-uint item_index(uint i) { return thread_index() + i * THREADS; }
-bool item_exists(uint i) { return (i + 1) * THREADS <= ALL_ITEMS || item_index(i) < ALL_ITEMS; }
+// For quantised weights the terms are permuted, so that those of one lane of a matrix make a block: see spans.glsl.
+// A thread loads a run of neighbours from each block of a span, and deals them out over a bundle of adjacent items.
+const bool PERMUTED = K_CLASSES > 0;
+const uint CLASSES = MAX(K_CLASSES, 1), OWN_K = FRAGMENT_K / CLASSES, SPAN_TERMS = CLASSES * 32, RUN_TERMS = MAX(OWN_K, 4);
+const uint BUNDLE = PERMUTED ? CLASSES * RUN_TERMS / CELL : 1, ITEMS = CEIL_DIV(ALL_ITEMS, THREADS * BUNDLE) * BUNDLE;
+
+uint item_index(uint i) { return (thread_index() + i / BUNDLE * THREADS) * BUNDLE + i % BUNDLE; }
+bool item_exists(uint i) { return (i / BUNDLE + 1) * THREADS * BUNDLE <= ALL_ITEMS || item_index(i) < ALL_ITEMS; }
 uint item_pixel(uint i) { return IS_PLANAR ? item_index(i) % WINDOW : item_index(i) / STAGE_CELLS; }
 uint item_cell(uint i) { return IS_PLANAR ? item_index(i) / WINDOW : item_index(i) % STAGE_CELLS; }
 
 // glslang makes invalid SPIR-V of a constant && or || whose right side has arithmetic in it, so that has its own name.
 const bool EVEN_CELLS = CHANNELS % CELL == 0, CELL_IS_WIDE = CELL * X_BYTES >= 16, EVEN_STAGES = TERMS % STAGE_TERMS == 0;
-const bool PERMUTED = K_CLASSES > 0; // for quantised weights
-const bool WHOLE_CELLS = (FOLDS == 1 || EVEN_CELLS) && !PERMUTED; // a cell is a run of channels of one tap
+const bool WHOLE_CELLS = FOLDS == 1 || EVEN_CELLS; // a cell is a run of channels of one tap
 const bool WIDE_LOADS = WHOLE_CELLS && EVEN_CELLS && CELL_IS_WIDE && !IS_PLANAR;
 const bool PAIRED = WIDE_LOADS && X_BYTES == 2; // two values to a word
 
@@ -50,17 +55,8 @@ void locate_items() {
     }
 }
 
-// Lanes of a matrix hold scattered values of k. The terms are put in the order that makes those one quantised block.
-uint permuted(uint term) {
-    const uint PER_LANE = FRAGMENT_K / MAX(K_CLASSES, 1), SPAN = MAX(K_CLASSES, 1) * 32;
-    uint k = term % FRAGMENT_K, place = (k < 8 ? K_ORDER_LOW : K_ORDER_HIGH) >> k % 8 * 4 & 15;
-    uint value = term % SPAN / FRAGMENT_K * PER_LANE + place % PER_LANE;
-    return term / SPAN * SPAN + place / PER_LANE * 32 + CROSS_LOW_BITS(value); // in the pairs of decode_pair()
-}
-
 // The shift of a term's tap, and its channel, which is CHANNELS or more past the last term.
 ivec4 decode_term(uint term) {
-    if (PERMUTED) term = permuted(term);
     if (FOLDS == 1) return ivec4(0, 0, 0, term);
     uint fold = term / CHANNELS;
     ivec3 shift = unflatten(fold, ivec3(TAPS_D, FOLD_H, FOLD_W)) * AXES(DILATION);
@@ -71,7 +67,7 @@ bool find_term(Spot spot, ivec4 term, out uint64_t address) {
     uint pixel;
     bool found = find_pixel(spot.at + term.xyz, pixel) && spot.exists;
     address = x_address(spot.image, group, term.w, pixel);
-    return found && (EVEN_STAGES && !PERMUTED || term.w < CHANNELS);
+    return found && (EVEN_STAGES || term.w < CHANNELS);
 }
 
 void fetch_cell(uint i, uint64_t address, uint element, uint channel, bool wide) {
@@ -99,6 +95,19 @@ void fetch_terms(uint i, Spot spot, uint first) {
     }
 }
 
+// Item i of the bundle that starts at the permuted term `first` takes its turn of the runs, four values at a time.
+void fetch_runs(uint i, Spot spot, uint first, bool wide) {
+    UNROLLED(side, 2) {
+        uint place = i % BUNDLE * CELL + 4 * side;
+        uint term = first / SPAN_TERMS * SPAN_TERMS + first % SPAN_TERMS / CLASSES + (place / RUN_TERMS * 32 + place % RUN_TERMS);
+        uint64_t address;
+        if (!find_term(spot, ivec4(0, 0, 0, term), address)) continue;
+        uvec4 words = !wide ? uvec4(0) : PAIRED ? load64(address).xyxy : load128(address);
+        if (!wide) UNROLLED(j, 4) words[PAIRED ? j / 2 : j] |= load_bits(X_TYPE, address + j * X_BYTES) << (PAIRED ? j % 2 * 16 : 0);
+        UNROLLED(word, X_BYTES) fetched[i][(X_BYTES * side + word) % CELL] = words[word];
+    }
+}
+
 void fetch_items(uint stage, bool wide) {
     UNROLLED(i, ITEMS) {
         uint first = stage * STAGE_TERMS + item_cell(i) * CELL;
@@ -112,7 +121,8 @@ void fetch_items(uint stage, bool wide) {
         Spot spot = window_spot(item_pixel(i));
         spot.exists = spot.exists && item_exists(i);
         ivec4 term = decode_term(first);
-        if (!WHOLE_CELLS) fetch_terms(i, spot, first);
+        if (PERMUTED) fetch_runs(i, spot, first - i % BUNDLE * CELL, wide);
+        else if (!WHOLE_CELLS) fetch_terms(i, spot, first);
         else if (find_term(spot, term, address)) fetch_cell(i, address, 0, term.w, wide);
     }
 }
@@ -124,9 +134,24 @@ void fetch(uint stage) {
     else fetch_items(stage, false);
 }
 
-float fetched_value(uint i, uint j) {
-    return number_of(X_TYPE, PAIRED ? fetched[i][j / 2] >> j % 2 * 16 : fetched[i][j]);
+// Where in a bundle's runs one of its permuted terms is.
+uint place_in_runs(uint term) {
+    uint k = term % FRAGMENT_K, role = (k < 8 ? K_ORDER_LOW : K_ORDER_HIGH) >> k % 8 * 4 & 15;
+    uint value = term / FRAGMENT_K * OWN_K + role % OWN_K;
+    return role / OWN_K * RUN_TERMS + CROSS_LOW_BITS(value); // in the pairs of decode_pair()
 }
+
+// Above a value of 16 bits may be its neighbour.
+uint fetched_bits(uint i, uint j) {
+    if (PERMUTED) {
+        j = place_in_runs(i % BUNDLE * CELL + j);
+        i = i / BUNDLE * BUNDLE + j / CELL;
+        j %= CELL;
+    }
+    return PAIRED ? fetched[i][j / 2] >> j % 2 * 16 : fetched[i][j];
+}
+
+float fetched_value(uint i, uint j) { return number_of(X_TYPE, fetched_bits(i, j)); }
 
 void store_cell(uint buffer_cell, uint i, uvec4 cell) {
     uint place = shared_pixel(item_pixel(i) / WINDOW_W, item_pixel(i) % WINDOW_W) * CELL_PITCH + item_cell(i);
@@ -139,7 +164,7 @@ void store_cell(uint buffer_cell, uint i, uvec4 cell) {
 // hold that, the sweep is done again with a power-of-two scale. Gathered positions may come from different images or
 // rows, so each has a scale of its own; the positions of a halo share their pixels, and so share a scale.
 const bool GUARDED = X_TYPE != F16 || AS_WEIGHTS;
-const uint SCALES = GATHER ? WINDOW : 1, OWN_SCALES = GATHER ? ITEMS : 1;
+const uint SCALES = GATHER ? WINDOW : 1, OWN_SCALES = GATHER ? ITEMS / BUNDLE : 1;
 shared uint largest_bits[SCALES];
 float largest[OWN_SCALES], scale[OWN_SCALES];
 bool rescaled;
@@ -159,7 +184,7 @@ float power_of_two(int exponent) { return intBitsToFloat((127 + exponent) << 23)
 void guard_report() {
     bool checking = GUARDED && !rescaled;
     if (checking && GATHER) {
-        UNROLLED(i, OWN_SCALES) if (item_exists(i)) atomicMax(largest_bits[item_pixel(i) % SCALES], floatBitsToUint(largest[i]));
+        UNROLLED(i, OWN_SCALES) if (item_exists(i * BUNDLE)) atomicMax(largest_bits[item_pixel(i * BUNDLE) % SCALES], floatBitsToUint(largest[i]));
     } else if (checking) {
         uint bits = subgroupMax(floatBitsToUint(largest[0]));
         if (lane_index() == 0) atomicMax(largest_bits[0], bits);
@@ -176,7 +201,7 @@ bool guard_wants_redo() {
         outside = outside || magnitude > 65504 || (magnitude < 1.0 / 512 && magnitude != 0);
     }
     rescaled = subgroupAny(outside);
-    if (rescaled) UNROLLED(i, OWN_SCALES) scale[i] = power_of_two(shift_for(largest_bits[item_pixel(i) % SCALES]));
+    if (rescaled) UNROLLED(i, OWN_SCALES) scale[i] = power_of_two(shift_for(largest_bits[item_pixel(i * BUNDLE) % SCALES]));
     return rescaled;
 }
 
@@ -187,13 +212,15 @@ float unscale_of(uint position) {
 
 void commit(uint buffer_cell, bool scaled) {
     UNROLLED(i, ITEMS) {
-        uint own = GATHER ? i : 0;
+        uint own = GATHER ? i / BUNDLE : 0;
         uvec4 cell;
         UNROLLED(word, 4) {
             vec2 pair = vec2(fetched_value(i, 2 * word), fetched_value(i, 2 * word + 1));
             if (GUARDED) {
                 largest[own] = max(largest[own], max(abs(pair.x), abs(pair.y)));
                 cell[word] = packFloat2x16(f16vec2(scaled ? pair * scale[own] : pair));
+            } else if (PERMUTED) {
+                cell[word] = bitfieldInsert(fetched_bits(i, 2 * word), fetched_bits(i, 2 * word + 1), 16, 16);
             } else {
                 cell[word] = PAIRED ? fetched[i][word] : fetched[i][2 * word] | fetched[i][2 * word + 1] << 16;
             }

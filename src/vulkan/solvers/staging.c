@@ -63,7 +63,8 @@ int64_t lt_vk_staging_constants(const struct staging *staging, int64_t positions
 }
 
 int64_t lt_vk_staging_items(const struct constants *c) {
-    return ceil_div((int64_t)c->WINDOW_H * c->WINDOW_W * stage_cells(c), c->THREADS);
+    const int64_t bundle = c->K_CLASSES ? max64(c->FRAGMENT_K, (int64_t)4 * c->K_CLASSES) / cell_channels(c) : 1;
+    return round_up(ceil_div((int64_t)c->WINDOW_H * c->WINDOW_W * stage_cells(c), c->THREADS), bundle);
 }
 
 void lt_vk_staging_work(const struct task *task, const struct constants *c, double stages, struct work *work) {

@@ -8,7 +8,7 @@
 #define VULKAN_SOLVERS(X) \
     X(direct_coopmat) X(gather_coopmat) X(direct_tiled) X(gather_tiled) X(direct) X(im2col) X(col2im) \
     X(matvec_plain) X(matvec_stored) X(matvec_columns) X(matvec_kmajor) X(matvec_groups4) X(matvec_groups16) \
-    X(matmul) X(matmul_coopmat2) X(matmul_quantised) X(matmul_any_shape) X(map) X(normalise)
+    X(matmul) X(matmul_coopmat2) X(matmul_quantised) X(gather_quantised) X(matmul_any_shape) X(map) X(normalise)
 /* clang-format on */
 
 #define DECLARE(name) extern const struct solver lt_vk_##name;

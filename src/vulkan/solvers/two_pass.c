@@ -42,6 +42,7 @@ static void shape_conversion(const struct task *task, const struct product_needs
     const int64_t cells = min64((int64_t)4 * c->THREADS, gpu->hardware.limits.maxComputeSharedMemorySize / 40);
     int64_t positions = row_by_row ? 1 : max64(side_of(c), c->LAYOUT == LATHE_PLANAR ? f->lanes : 1);
     c->STEPS = clamp64(cells / positions * f->cell / f->k, 1, stored_steps(c));
+    if (c->K_CLASSES) c->STEPS -= c->STEPS % ceil_div((int64_t)4 * c->K_CLASSES, f->k); /* whole bundles */
     while (!row_by_row && 2 * positions * c->STEPS * (f->k / f->cell) <= cells / 2) positions *= 2;
     c->SHARED_CELLS = lt_vk_staging_constants(&(struct staging){.fold = FOLD_ALL, .pad = 1}, positions, c->STEPS, c);
 }

@@ -1,0 +1,111 @@
+/* gather_quantised.comp: quantised weights on matrix cores, in one pass. `ahead` counts spans of weights. */
+#include "vulkan/solvers/spans.h"
+#include "vulkan/solvers/staging.h"
+#include "vulkan/solvers/table.h"
+#include "vulkan/solvers/tile.h"
+
+#include <string.h>
+
+enum { MAX_ITEMS = 8, MAX_UNROLLED_STAGES = 16 };
+
+struct config {
+    struct tiling tiling;
+    int32_t buffers;
+    int32_t unroll; /* the loop over stages, wholly */
+};
+
+struct search {
+    const struct task *task;
+    struct offers *offers;
+    struct spans spans;
+};
+
+static int64_t workgroups_of(const struct task *task, const struct fragments *f, const struct tiling *t) {
+    return task->form.groups * ceil_div(task->form.rows, tile_rows(t, f)) *
+           ceil_div(task->form.positions, tile_positions(t, f)) * t->splits;
+}
+
+/* Returns the bytes of shared memory, or 0 if the configuration does not fit. */
+static int64_t lay_out(const struct task *task, const struct spans *spans, const struct config *config,
+                       struct constants *c) {
+    const struct tiling *t = &config->tiling;
+    lt_vk_tiling_constants(task, &spans->fragments, t, c);
+    lt_vk_span_constants(task, spans, c);
+    c->STEPS = spans->steps;
+    c->BUFFERS = config->buffers;
+    const int64_t cells = lt_vk_staging_constants(&(struct staging){.fold = FOLD_ALL, .pad = 1},
+                                                  tile_positions(t, &spans->fragments), spans->steps * t->teams_k, c);
+    return lt_vk_reserve_cells(task, config->buffers * cells, c);
+}
+
+static void consider(const struct search *s, const struct config *config) {
+    const struct tiling *t = &config->tiling;
+    struct constants constants;
+    const int64_t shared_bytes = lay_out(s->task, &s->spans, config, &constants),
+                  workgroups = workgroups_of(s->task, &s->spans.fragments, t);
+    if (!shared_bytes || workgroups > MAX_SIZE) return;
+    struct work work = lt_vk_tiling_work(s->task, &constants, shared_bytes);
+    lt_vk_staging_work(s->task, &constants, (double)team_spans(&s->spans, t), &work);
+    lt_vk_span_work(s->task, &s->spans, t, &work);
+    work.workgroups = (double)workgroups;
+    work.registers += (double)s->spans.fragments.input_words * t->team_n;
+    const bool fits =
+        work.registers <= lt_vk_register_limit(constants.THREADS) && lt_vk_staging_items(&constants) <= MAX_ITEMS;
+    /* Where a lane holds many rows nothing fits, but the least tilings are still offered. */
+    if (!fits && (s->spans.steps <= 8 || t->team_m * t->team_n * t->teams_n * t->ahead > 1)) return;
+    struct offer offer = {.seconds =
+                              lt_vk_seconds(gpu_of(s->task->device), &work) + lt_vk_reduce_seconds(s->task, t->splits),
+                          .scratch_bytes = partial_bytes(s->task, t->splits),
+                          .packing = s->spans.packing};
+    memcpy(offer.knob, config, sizeof *config);
+    lt_offer(s->offers, &offer);
+}
+
+static void consider_tiling(void *context, struct tiling tiling) {
+    const struct search *s = context;
+    const int64_t stages = team_spans(&s->spans, &tiling);
+    struct config config = {tiling};
+    config.tiling.steps = 1;
+    for (config.tiling.ahead = 1; config.tiling.ahead <= min64(stages, 2); config.tiling.ahead++)
+        for (config.buffers = 1; config.buffers <= min64(stages, 2); config.buffers++)
+            for (config.unroll = 0; config.unroll <= (stages > 3 && stages <= MAX_UNROLLED_STAGES); config.unroll++)
+                consider(s, &config);
+}
+
+static const char *offer(const struct task *task, struct offers *offers) {
+    struct search search = {task, offers};
+    const char *refusal = lt_vk_spans(task, &search.spans);
+    if (!refusal) lt_vk_each_tiling(task, &search.spans.fragments, search.spans.count, consider_tiling, &search);
+    return refusal;
+}
+
+static lathe_status prepare(struct lathe_plan *plan) {
+    const struct task *task = &plan->task;
+    struct tile_kernels *kernels = plan->state;
+    struct config config;
+    memcpy(&config, plan->offer.knob, sizeof config);
+    struct spans spans;
+    lt_vk_spans(task, &spans);
+    struct constants constants;
+    if (!lay_out(task, &spans, &config, &constants)) return FAIL(LATHE_UNSUPPORTED, "the tile does not fit");
+    kernels->grid = lt_vk_grid(&task->form, 1, 1);
+    kernels->tile.workgroups = workgroups_of(task, &spans.fragments, &config.tiling);
+    const struct shader *shader = config.unroll ? &lt_shader_gather_quantised_written_out : &lt_shader_gather_quantised;
+    TRY(lt_vk_pipeline(gpu_of(task->device), shader, &constants, &kernels->tile.pipeline));
+    return lt_vk_reduce_prepare(task, config.tiling.splits, &kernels->reduce);
+}
+
+static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
+                            const struct operands *operands) {
+    return lt_vk_tile_enqueue(stream, &plan->task, plan->state, operands);
+}
+
+const struct solver lt_vk_gather_quantised = {
+    .name = "gather_quantised",
+    .families = FAMILIES_PRODUCT,
+    .knobs = {TILING_KNOBS, "buffers", "unroll"},
+    .state_bytes = sizeof(struct tile_kernels),
+    .offer = offer,
+    .prepare = prepare,
+    .enqueue = enqueue,
+};
