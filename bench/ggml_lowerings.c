@@ -14,9 +14,9 @@ static struct axis axis_of(const struct lathe_problem *p, int a) {
 
 static struct axis width_of(const struct lathe_problem *p) { return axis_of(p, p->rank - 1); }
 static struct axis height_of(const struct lathe_problem *p) { return axis_of(p, p->rank - 2); }
+static struct axis depth_of(const struct lathe_problem *p) { return axis_of(p, p->rank - 3); }
 
 const char *unimplemented_key(const struct lathe_problem *p) {
-    if (p->rank > 2) return "in";
     for (int a = 0; a < p->rank; a++) {
         if (p->pad_end[a] != LATHE_SAME_AS_PAD && p->pad_end[a] != p->pad[a]) return "pad_end";
         if (p->output_pad[a]) return "output_pad";
@@ -58,18 +58,41 @@ static bool is_plain_depthwise(const struct lathe_problem *p) {
 }
 
 static tensor *conv_direct(struct contexts in, const struct lathe_problem *p, enum ggml_type w_type) {
-    if (p->groups > 1 && !is_plain_depthwise(p)) return NULL;
+    if (p->rank > 2 || (p->groups > 1 && !is_plain_depthwise(p))) return NULL;
     return with_bias(in, p, convolve(in, p, w_type, p->groups > 1 ? ggml_conv_2d_dw_direct : ggml_conv_2d_direct), 2);
 }
 
 static tensor *conv_im2col(struct contexts in, const struct lathe_problem *p, enum ggml_type w_type) {
-    if (p->groups > 1 && (!is_plain_depthwise(p) || w_type != GGML_TYPE_F16)) return NULL;
+    if (p->rank > 2 || (p->groups > 1 && (!is_plain_depthwise(p) || w_type != GGML_TYPE_F16))) return NULL;
     tensor *y = convolve(in, p, w_type, p->groups > 1 ? ggml_conv_2d_dw : ggml_conv_2d);
     if (p->groups == 1 && p->batch == 1) { /* ggml ends by swapping batch and channels: one image needs no such copy */
         tensor *product = y->src[0]->src[0];
         y = ggml_reshape_4d(in.others, product, product->ne[0], product->ne[1], product->ne[3], 1);
     }
     return with_bias(in, p, y, 2);
+}
+
+/* ggml has four axes, so a volume's batch and channels share the last. */
+static tensor *convolve_volume(struct contexts in, const struct lathe_problem *p, enum ggml_type w_type, bool direct) {
+    if (p->rank != 3 || p->groups > 1) return NULL;
+    const struct axis w = width_of(p), h = height_of(p), d = depth_of(p);
+    const int channels = (int)p->in_channels;
+    tensor *filters = ggml_new_tensor_4d(in.weights, w_type, w.kernel, h.kernel, d.kernel, channels * p->out_channels);
+    tensor *x = ggml_new_tensor_4d(in.others, GGML_TYPE_F32, w.in, h.in, d.in, channels * p->batch);
+    tensor *y = direct ? ggml_conv_3d_direct(in.others, filters, x, w.stride, h.stride, d.stride, w.pad, h.pad, d.pad,
+                                             w.dilation, h.dilation, d.dilation, channels, (int)p->batch,
+                                             (int)p->out_channels)
+                       : ggml_conv_3d(in.others, filters, x, channels, w.stride, h.stride, d.stride, w.pad, h.pad,
+                                      d.pad, w.dilation, h.dilation, d.dilation);
+    return with_bias(in, p, ggml_reshape_3d(in.others, y, y->ne[0] * y->ne[1] * y->ne[2], p->out_channels, p->batch), 1);
+}
+
+static tensor *volume_direct(struct contexts in, const struct lathe_problem *p, enum ggml_type w_type) {
+    return convolve_volume(in, p, w_type, true);
+}
+
+static tensor *volume_im2col(struct contexts in, const struct lathe_problem *p, enum ggml_type w_type) {
+    return convolve_volume(in, p, w_type, false);
 }
 
 /* ---- Transposed convolution ---- */
@@ -106,6 +129,15 @@ static tensor *transposed_col2im(struct contexts in, const struct lathe_problem 
     return upsample_batch(in, p, w, upsample_by_matmul);
 }
 
+/* As for a signal, the padding is left on. */
+static tensor *transposed_image(struct contexts in, const struct lathe_problem *p, enum ggml_type w_type) {
+    const struct axis w = width_of(p), h = height_of(p);
+    if (p->rank != 2 || p->groups != 1 || w.stride != h.stride || w.dilation * h.dilation != 1) return NULL;
+    tensor *filters = ggml_new_tensor_4d(in.weights, w_type, w.kernel, h.kernel, p->out_channels, p->in_channels);
+    tensor *x = ggml_new_tensor_4d(in.others, GGML_TYPE_F32, w.in, h.in, p->in_channels, p->batch);
+    return with_bias(in, p, ggml_conv_transpose_2d_p0(in.others, filters, x, w.stride), 2);
+}
+
 /* ---- Matmul ---- */
 
 tensor *build_product(struct contexts in, const struct lathe_problem *p, enum ggml_type w_type, tensor *x) {
@@ -126,7 +158,10 @@ static tensor *matmul_f32_sums(struct contexts in, const struct lathe_problem *p
 const struct lowering lowerings[] = {
     {"direct", LATHE_CONV, conv_direct},
     {"im2col", LATHE_CONV, conv_im2col},
+    {"direct", LATHE_CONV, volume_direct},
+    {"im2col", LATHE_CONV, volume_im2col},
     {"direct", LATHE_CONV_TRANSPOSE, transposed_direct},
+    {"direct", LATHE_CONV_TRANSPOSE, transposed_image},
     {"col2im", LATHE_CONV_TRANSPOSE, transposed_col2im},
     {"default", LATHE_MATMUL, matmul_default},
     {"f32_sums", LATHE_MATMUL, matmul_f32_sums},
