@@ -18,24 +18,43 @@ const uint HIGH_BYTES = W_TYPE == Q5_0 ? 4 : W_TYPE == Q6_K ? 8 : W_TYPE == Q8_0
 
 uint64_t blocks_address() { return args.w + uint64_t(GROUPS * PADDED_ROWS) * 8; } // after the row terms
 
-Block fetch_packed(uint group, uint row, uint index) {
-    const uint TOGETHER = GROUP_ROWS * GROUP_BLOCKS;
+// In a plane whose blocks take `bytes` each, and within a group start `apart`.
+uint64_t offset_in_plane(uint row, uint index, uint bytes, uint apart) {
+    uint64_t groups = uint64_t(row / GROUP_ROWS) * (PADDED_BLOCKS / GROUP_BLOCKS) + index / GROUP_BLOCKS;
+    return groups * (GROUP_ROWS * GROUP_BLOCKS * bytes) + (row % GROUP_ROWS * GROUP_BLOCKS + index % GROUP_BLOCKS) * apart;
+}
+
+uint64_t offset_in_factors(uint row, uint index) {
+    const uint BYTES = W_TYPE == Q4_K ? 4 : 2;
+    return (uint64_t(row / GROUP_ROWS) * (BLOCKS / 8) + index / 8) * (GROUP_ROWS * BYTES) + row % GROUP_ROWS * BYTES;
+}
+
+// A block is at a thread's own row and index, and `on` by some more of each. Apart, those make one address that stays in
+// a register, and offsets that are mostly constants. Adding them must not carry out of a group, or of the eight blocks
+// that share factors.
+uint64_t address_in_plane(uint64_t plane, uint row, uint index, uvec2 on, uint bytes, uint apart) {
+    return plane + offset_in_plane(row, index, bytes, apart) + offset_in_plane(0, on.y, bytes, apart) + offset_in_plane(on.x, 0, bytes, apart);
+}
+
+Block fetch_packed(uint row, uint index, uvec2 on) {
     uint64_t all_slots = uint64_t(GROUPS * PADDED_ROWS) * PADDED_BLOCKS, plane = blocks_address();
-    uint band = (group * PADDED_ROWS + row) / GROUP_ROWS, place = row % GROUP_ROWS * GROUP_BLOCKS + index % GROUP_BLOCKS;
-    uint64_t first = (uint64_t(band) * (PADDED_BLOCKS / GROUP_BLOCKS) + index / GROUP_BLOCKS) * TOGETHER, slot = first + place;
-    Block block;
-    if (LOAD_WORDS == 4) block.low = load128(plane + slot * 16);
-    else UNROLLED(word, 4) block.low[word] = load32(plane + first * 16 + (word * TOGETHER + place) * 4);
+    uint64_t low = address_in_plane(plane, row, index, on, 16, 4 * LOAD_WORDS);
     plane += all_slots * 16;
-    if (HIGH_BYTES == 4) block.high.x = load32(plane + slot * 4);
-    if (HIGH_BYTES == 8) block.high.xy = load64(plane + slot * 8);
-    if (HIGH_BYTES == 16) block.high = load128(plane + slot * 16);
+    uint64_t high = address_in_plane(plane, row, index, on, HIGH_BYTES, HIGH_BYTES);
     plane += all_slots * HIGH_BYTES;
-    block.scales = SCALE_BYTES == 4 ? load32(plane + slot * 4) : load16(plane + slot * 2);
+    uint64_t scales = address_in_plane(plane, row, index, on, SCALE_BYTES, SCALE_BYTES);
     plane += all_slots * SCALE_BYTES;
-    uint64_t unit = (uint64_t(band) * (BLOCKS / 8) + index / 8) * GROUP_ROWS + row % GROUP_ROWS;
-    if (W_TYPE == Q4_K) block.factors = load32(plane + unit * 4);
-    if (W_TYPE == Q6_K) block.factors = load16(plane + unit * 2);
+    uint64_t factors = plane + offset_in_factors(row, index) + offset_in_factors(0, on.y) + offset_in_factors(on.x, 0);
+
+    Block block;
+    if (LOAD_WORDS == 4) block.low = load128(low);
+    else UNROLLED(word, 4) block.low[word] = load32(low + word * GROUP_ROWS * GROUP_BLOCKS * 4);
+    if (HIGH_BYTES == 4) block.high.x = load32(high);
+    if (HIGH_BYTES == 8) block.high.xy = load64(high);
+    if (HIGH_BYTES == 16) block.high = load128(high);
+    block.scales = SCALE_BYTES == 4 ? load32(scales) : load16(scales);
+    if (W_TYPE == Q4_K) block.factors = load32(factors);
+    if (W_TYPE == Q6_K) block.factors = load16(factors);
     return block;
 }
 
@@ -118,8 +137,9 @@ Block fetch_gguf_row(uint64_t overall_row, uint blocks, uint index) {
     return fetch_gguf(args.w + (overall_row * (blocks / UNIT_BLOCKS) + index / UNIT_BLOCKS) * UNIT_BYTES, index % UNIT_BLOCKS);
 }
 
-Block fetch_block(uint group, uint row, uint index) {
-    if (!AS_STORED) return fetch_packed(group, row, index);
+Block fetch_block(uint group, uint row, uint index, uvec2 on) {
+    if (!AS_STORED) return fetch_packed(group * PADDED_ROWS + row, index, on);
+    row += on.x, index += on.y;
     uint64_t overall_row = uint64_t(group) * FILTERS + row;
     if (!QUANTISED) return fetch_dense(args.w, overall_row, index);
     if (W_TYPE == INT4) return fetch_int4(args.w + uint64_t(group) * FILTERS * BLOCKS * 20, row, index);

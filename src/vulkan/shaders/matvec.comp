@@ -31,10 +31,13 @@ float sums[TEAM_M][TOKENS];
 
 // Past the end of a row x is zero, so any block will do.
 void fetch_step(uint chunk, uint step) {
-    uint index = (split * CHUNKS + chunk) * CHUNK + step * K_LANES + k_lane();
+    const bool HAS_FACTORS = W_TYPE == Q4_K || W_TYPE == Q6_K, UNEVEN_LANES = K_LANES % 8 != 0;
+    uvec2 own = uvec2(first_row + row_lane(), split * CHUNKS * CHUNK + k_lane());
     UNROLLED(m, TEAM_M) {
-        uint row = first_row + m * ROW_LANES + row_lane();
-        blocks[step][m] = fetch_block(group, FILTERS % TILE_ROWS == 0 ? row : min(row, FILTERS - 1), OVERHANGS ? min(index, BLOCKS - 1) : index);
+        uvec2 at = own, on = uvec2(m * ROW_LANES, chunk * CHUNK + step * K_LANES);
+        if (FILTERS % TILE_ROWS != 0) at.x = min(at.x + on.x, FILTERS - 1), on.x = 0;
+        if (OVERHANGS || HAS_FACTORS && UNEVEN_LANES) at.y = min(at.y + on.y, BLOCKS - 1), on.y = 0;
+        blocks[step][m] = fetch_block(group, at.x, at.y, on);
     }
 }
 

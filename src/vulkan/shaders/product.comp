@@ -14,7 +14,6 @@ const uint ALL_STEPS = CEIL_DIV(ALL_TAPS * CHANNELS, FRAGMENT_K), OWN_STEPS = CE
 
 const uint RING = AHEAD + 1, LAP = RING * STEPS;
 const bool EVEN_PARTS = ALL_STEPS % (TEAMS_K * SPLITS) == 0, EVEN_LAPS = OWN_STEPS % LAP == 0;
-const bool EVEN_ROWS = ROW_FRAGMENTS % (TEAMS_M * TEAM_M) == 0;
 
 // A step of a team's first fragments. All others are constant distances away, and so take no registers to address.
 struct Place {
@@ -30,7 +29,7 @@ uint weight_words[RING][TEAM_M][WEIGHT_WORDS], input_words[RING][TEAM_N][INPUT_W
 
 void fetch(uint slot, Place place) {
     UNROLLED(m, TEAM_M) {
-        uint rows_on = EVEN_ROWS ? m : row_fragment(m, row_fragments) - row_fragment(0, row_fragments);
+        uint rows_on = fragments_on(m, row_fragments);
         LOAD_FRAGMENT(weight_words[slot][m], WEIGHT_WORDS, WEIGHT_OWNERS, place.weights + uint64_t(rows_on) * ALL_STEPS * WEIGHT_BYTES)
     }
     UNROLLED(n, TEAM_N) LOAD_FRAGMENT(input_words[slot][n], INPUT_WORDS, LANES, place.inputs + uint64_t(n) * ALL_STEPS * INPUT_BYTES)

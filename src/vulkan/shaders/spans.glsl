@@ -5,24 +5,24 @@
 const uint CLASS_K = FRAGMENT_K / K_CLASSES, OWN_ROWS = 2 * WEIGHT_WORDS / CLASS_K, SPAN_STEPS = 32 / CLASS_K;
 const uint SPANS = CEIL_DIV(BLOCKS, K_CLASSES), RING = AHEAD + 1;
 
-uint own_row(uint m, uint slot) {
-    return row_fragment(m, ROW_FRAGMENTS) * FRAGMENT_M + lane_index() / ROW_DIVISOR % (FRAGMENT_M / OWN_ROWS) + slot * ROW_STEP;
-}
+// A lane's first row, and how far on its others are.
+uint own_row() { return row_fragment(0, ROW_FRAGMENTS) * FRAGMENT_M + lane_index() / ROW_DIVISOR % (FRAGMENT_M / OWN_ROWS); }
+uint rows_on(uint m, uint slot) { return fragments_on(m, ROW_FRAGMENTS) * FRAGMENT_M + slot * ROW_STEP; }
 
 Block blocks[RING][TEAM_M][OWN_ROWS];
 float gains[TEAM_M][OWN_ROWS];
 
 // Past the last block x is zero.
 void fetch_blocks(uint ring_slot, uint span) {
-    uint index = span * K_CLASSES + lane_index() / CLASS_DIVISOR % K_CLASSES;
-    if (PADDED_BLOCKS % K_CLASSES != 0) index = min(index, BLOCKS - 1);
-    UNROLLED(m, TEAM_M) UNROLLED(slot, OWN_ROWS) blocks[ring_slot][m][slot] = fetch_block(group, own_row(m, slot), index);
+    uint index = lane_index() / CLASS_DIVISOR % K_CLASSES, on = span * K_CLASSES;
+    if (PADDED_BLOCKS % K_CLASSES != 0) index = min(index + on, BLOCKS - 1), on = 0;
+    UNROLLED(m, TEAM_M) UNROLLED(slot, OWN_ROWS) blocks[ring_slot][m][slot] = fetch_block(group, own_row(), index, uvec2(rows_on(m, slot), on));
 }
 
 // The scale of a row is a power of two, and so is its inverse.
 void fetch_gains() {
     UNROLLED(m, TEAM_M) UNROLLED(slot, OWN_ROWS)
-        gains[m][slot] = uintBitsToFloat(0x7f000000 - load32(args.w + uint64_t(group * PADDED_ROWS + own_row(m, slot)) * 8));
+        gains[m][slot] = uintBitsToFloat(0x7f000000 - load32(args.w + uint64_t(group * PADDED_ROWS + own_row()) * 8 + rows_on(m, slot) * 8));
     fetch_row_terms(PADDED_ROWS / FRAGMENT_M);
 }
 
@@ -33,15 +33,15 @@ struct Decoder {
 Decoder decoders[TEAM_M][OWN_ROWS];
 
 Decoder decoder_of(Block block, float gain) {
-    vec2 scales = block_scales(block) * gain;
-    float zero = UNSIGNED_ZERO, offset = block_offset(block) * gain;
+    vec2 scales = block_scales(block);
+    float zero = UNSIGNED_ZERO, offset = block_offset(block);
     if (W_TYPE == Q4_K) { // taking the whole part of the offset off the codes keeps it from cancelling in f16
         zero = scales.x == 0 ? 0 : clamp(round(offset / scales.x), 0, 15);
         offset = fma(-zero, scales.x, offset);
     }
-    // The gain suits the row's values. A block of zeros may have any scale.
-    f16vec2 narrow = f16vec2(mix(scales, sign(scales) * 65504, greaterThan(abs(scales), vec2(65504))));
-    return Decoder(f16vec2(zero), narrow, f16vec2(offset));
+    // The gain suits the row's values, but a block of zeros may have any scale. Only an infinite one must stay so.
+    scales = mix(scales * gain, scales * 1e-37, greaterThan(abs(scales * gain), vec2(65504)));
+    return Decoder(f16vec2(zero), f16vec2(scales), f16vec2(offset * gain));
 }
 
 void start_span(uint ring_slot) {
@@ -56,7 +56,8 @@ f16vec2 decode_pair(Block block, Decoder decoder, uint pair) {
     uint word = NIBBLES ? block.low[pair / 2 % 4] : unsigned_codes(block, pair / 2);
     uint mask = high ? 0x00f000f0 : NIBBLES ? 0x000f000f : 0x00ff00ff;
     f16vec2 base = f16vec2(high ? 64 : 1024);
-    f16vec2 codes = unpackFloat2x16(word >> pair % 2 * 8 & mask | packFloat2x16(base)) - (base + decoder.zero);
+    // The first row is zero. Unable to see that, the compiler keeps the base in a register, and masks in one instruction.
+    f16vec2 codes = unpackFloat2x16(word >> pair % 2 * 8 & mask | packFloat2x16(base) + args.first_row) - (base + decoder.zero);
     f16vec2 scale = f16vec2(decoder.scales[W_TYPE == Q6_K ? pair / 8 : 0]);
     return W_TYPE == Q4_K ? fma(codes, scale, -decoder.offset) : codes * scale;
 }

@@ -25,10 +25,10 @@ const bool PERMUTED = K_CLASSES > 0;
 const uint CLASSES = MAX(K_CLASSES, 1), OWN_K = FRAGMENT_K / CLASSES, SPAN_TERMS = CLASSES * 32, RUN_TERMS = MAX(OWN_K, 4);
 const uint BUNDLE = PERMUTED ? CLASSES * RUN_TERMS / CELL : 1, ITEMS = CEIL_DIV(ALL_ITEMS, THREADS * BUNDLE) * BUNDLE;
 
-uint item_index(uint i) { return (thread_index() + i / BUNDLE * THREADS) * BUNDLE + i % BUNDLE; }
+uint item_index(uint i) { return (thread_index() + i / BUNDLE * THREADS) * BUNDLE; } // of the first in its bundle
 bool item_exists(uint i) { return (i / BUNDLE + 1) * THREADS * BUNDLE <= ALL_ITEMS || item_index(i) < ALL_ITEMS; }
 uint item_pixel(uint i) { return IS_PLANAR ? item_index(i) % WINDOW : item_index(i) / STAGE_CELLS; }
-uint item_cell(uint i) { return IS_PLANAR ? item_index(i) / WINDOW : item_index(i) % STAGE_CELLS; }
+uint item_cell(uint i) { return IS_PLANAR ? item_index(i) / WINDOW : item_index(i) % STAGE_CELLS + i % BUNDLE; }
 
 // glslang makes invalid SPIR-V of a constant && or || whose right side has arithmetic in it, so that has its own name.
 const bool EVEN_CELLS = CHANNELS % CELL == 0, CELL_IS_WIDE = CELL * X_BYTES >= 16, EVEN_STAGES = TERMS % STAGE_TERMS == 0;
@@ -95,13 +95,16 @@ void fetch_terms(uint i, Spot spot, uint first) {
     }
 }
 
-// Item i of the bundle that starts at the permuted term `first` takes its turn of the runs, four values at a time.
-void fetch_runs(uint i, Spot spot, uint first, bool wide) {
+// A stage is whole spans. Each item of a bundle loads its share of the runs, four values at a time.
+void fetch_runs(uint i, uint stage, bool wide) {
+    uint permuted = (item_cell(i) - i % BUNDLE) * CELL, pixel;
+    uint own = permuted / SPAN_TERMS * SPAN_TERMS + permuted % SPAN_TERMS / CLASSES;
+    Spot spot = window_spot(item_pixel(i));
+    bool found = find_pixel(spot.at, pixel) && spot.exists && item_exists(i);
     UNROLLED(side, 2) {
-        uint place = i % BUNDLE * CELL + 4 * side;
-        uint term = first / SPAN_TERMS * SPAN_TERMS + first % SPAN_TERMS / CLASSES + (place / RUN_TERMS * 32 + place % RUN_TERMS);
-        uint64_t address;
-        if (!find_term(spot, ivec4(0, 0, 0, term), address)) continue;
+        uint place = i % BUNDLE * CELL + 4 * side, on = stage * STAGE_TERMS + (place / RUN_TERMS * 32 + place % RUN_TERMS);
+        if (!found || CHANNELS % (STAGE_TERMS * MAX(SPLITS, 1)) != 0 && own + on >= CHANNELS) continue;
+        uint64_t address = x_address(spot.image, group, own, pixel) + uint64_t(on) * X_BYTES;
         uvec4 words = !wide ? uvec4(0) : PAIRED ? load64(address).xyxy : load128(address);
         if (!wide) UNROLLED(j, 4) words[PAIRED ? j / 2 : j] |= load_bits(X_TYPE, address + j * X_BYTES) << (PAIRED ? j % 2 * 16 : 0);
         UNROLLED(word, X_BYTES) fetched[i][(X_BYTES * side + word) % CELL] = words[word];
@@ -121,7 +124,7 @@ void fetch_items(uint stage, bool wide) {
         Spot spot = window_spot(item_pixel(i));
         spot.exists = spot.exists && item_exists(i);
         ivec4 term = decode_term(first);
-        if (PERMUTED) fetch_runs(i, spot, first - i % BUNDLE * CELL, wide);
+        if (PERMUTED) fetch_runs(i, stage, wide);
         else if (!WHOLE_CELLS) fetch_terms(i, spot, first);
         else if (find_term(spot, term, address)) fetch_cell(i, address, 0, term.w, wide);
     }

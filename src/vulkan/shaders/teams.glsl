@@ -26,6 +26,11 @@ uint row_fragment(uint m, uint count) {
     return ROW_FRAGMENTS % (TEAMS_M * TEAM_M) == 0 ? fragment : min(fragment, count - 1);
 }
 
+// From a team's first fragment: a constant, unless tiles overhang.
+uint fragments_on(uint m, uint count) {
+    return ROW_FRAGMENTS % (TEAMS_M * TEAM_M) == 0 ? m : row_fragment(m, count) - row_fragment(0, count);
+}
+
 void clear_sums() { UNROLLED(m, TEAM_M) UNROLLED(n, TEAM_N) sum[m][n] = Sum(0); }
 
 // Loaded first and shared later, so that their latency hides behind that of x.

@@ -1,5 +1,6 @@
 #include "vulkan/solvers/two_pass.h"
 
+#include "base/quant.h"
 #include "vulkan/solvers/staging.h"
 
 /* w, read as the x of the transposed product. */
@@ -14,7 +15,7 @@ static struct task weights_as_input(const struct task *task) {
 
 static int64_t stored_steps(const struct constants *c) {
     const int64_t terms = (int64_t)c->CHANNELS * c->TAPS_D * c->TAPS_H * c->TAPS_W;
-    return ceil_div(c->K_CLASSES ? round_up(terms, (int64_t)32 * c->K_CLASSES) : terms, c->FRAGMENT_K);
+    return ceil_div(c->K_CLASSES ? round_up(terms, (int64_t)QUANT_BLOCK * c->K_CLASSES) : terms, c->FRAGMENT_K);
 }
 
 static int64_t all_positions(const struct task *task) { return task->form.batch * task->form.positions; }
@@ -42,7 +43,8 @@ static void shape_conversion(const struct task *task, const struct product_needs
     const int64_t cells = min64((int64_t)4 * c->THREADS, gpu->hardware.limits.maxComputeSharedMemorySize / 40);
     int64_t positions = row_by_row ? 1 : max64(side_of(c), c->LAYOUT == LATHE_PLANAR ? f->lanes : 1);
     c->STEPS = clamp64(cells / positions * f->cell / f->k, 1, stored_steps(c));
-    if (c->K_CLASSES) c->STEPS -= c->STEPS % ceil_div((int64_t)4 * c->K_CLASSES, f->k); /* whole bundles */
+    const int64_t span_steps = max64((int64_t)QUANT_BLOCK * c->K_CLASSES / f->k, 1);
+    c->STEPS = max64(c->STEPS / span_steps, 1) * span_steps;
     while (!row_by_row && 2 * positions * c->STEPS * (f->k / f->cell) <= cells / 2) positions *= 2;
     c->SHARED_CELLS = lt_vk_staging_constants(&(struct staging){.fold = FOLD_ALL, .pad = 1}, positions, c->STEPS, c);
 }
