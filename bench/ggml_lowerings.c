@@ -79,12 +79,13 @@ static tensor *convolve_volume(struct contexts in, const struct lathe_problem *p
     const int channels = (int)p->in_channels;
     tensor *filters = ggml_new_tensor_4d(in.weights, w_type, w.kernel, h.kernel, d.kernel, channels * p->out_channels);
     tensor *x = ggml_new_tensor_4d(in.others, GGML_TYPE_F32, w.in, h.in, d.in, channels * p->batch);
-    tensor *y = direct ? ggml_conv_3d_direct(in.others, filters, x, w.stride, h.stride, d.stride, w.pad, h.pad, d.pad,
-                                             w.dilation, h.dilation, d.dilation, channels, (int)p->batch,
-                                             (int)p->out_channels)
-                       : ggml_conv_3d(in.others, filters, x, channels, w.stride, h.stride, d.stride, w.pad, h.pad,
-                                      d.pad, w.dilation, h.dilation, d.dilation);
-    return with_bias(in, p, ggml_reshape_3d(in.others, y, y->ne[0] * y->ne[1] * y->ne[2], p->out_channels, p->batch), 1);
+    tensor *y =
+        direct ? ggml_conv_3d_direct(in.others, filters, x, w.stride, h.stride, d.stride, w.pad, h.pad, d.pad,
+                                     w.dilation, h.dilation, d.dilation, channels, (int)p->batch, (int)p->out_channels)
+               : ggml_conv_3d(in.others, filters, x, channels, w.stride, h.stride, d.stride, w.pad, h.pad, d.pad,
+                              w.dilation, h.dilation, d.dilation);
+    return with_bias(in, p, ggml_reshape_3d(in.others, y, y->ne[0] * y->ne[1] * y->ne[2], p->out_channels, p->batch),
+                     1);
 }
 
 static tensor *volume_direct(struct contexts in, const struct lathe_problem *p, enum ggml_type w_type) {

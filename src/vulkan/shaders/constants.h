@@ -133,4 +133,4 @@ NUMBER(119, PAD_W)
 NUMBER(120, EXTENT_D)
 NUMBER(121, EXTENT_H)
 NUMBER(122, EXTENT_W)
-NUMBER(123, UNROLL) /* stages in one lap of tile.comp */
+NUMBER(123, UNROLL) /* stages in one lap of a main loop */

@@ -19,14 +19,14 @@ Spot window_spot(uint pixel) { return nth_position(tile * TILE_W + pixel); }
 #include "stage.glsl"
 #include "finish.glsl"
 
-// All splits take as many stages: past the last span x is zero.
-const uint SPLIT_STAGES = CEIL_DIV(STAGES, SPLITS);
+// All splits take as many laps, each of UNROLL stages: past the last span x is zero.
+const uint LAPS = CEIL_DIV(STAGES, SPLITS * UNROLL), SPLIT_STAGES = LAPS * UNROLL;
 
 void fetch_stage(uint stage) { fetch(split * SPLIT_STAGES + stage); }
 
 void fetch_weights(uint ring_slot, uint stage) {
     uint span = (split * SPLIT_STAGES + stage) * TEAMS_K + team_k();
-    fetch_blocks(ring_slot, SPANS % (TEAMS_K * SPLITS) == 0 ? span : min(span, SPANS - 1));
+    fetch_blocks(ring_slot, SPANS % (TEAMS_K * SPLITS * UNROLL) == 0 ? span : min(span, SPANS - 1));
 }
 
 void multiply_span(uint ring_slot, uint buffer_cell) {
@@ -40,15 +40,18 @@ void multiply_span(uint ring_slot, uint buffer_cell) {
 }
 
 // Loads come back in order, so x, which is needed first and comes from the cache, is asked for before the weights.
-void run_stage(uint stage, uint ring_slot) {
-    uint buffer_cell = stage % BUFFERS * BUFFER_CELLS;
-    if (BUFFERS == 1 && stage > 0) barrier();
+void run_stage(uint lap, uint i) {
+    uint stage = lap * UNROLL + i, buffer_cell = i % BUFFERS * BUFFER_CELLS;
+    bool is_last = i + 1 == UNROLL && lap + 1 == LAPS;
+    if (BUFFERS == 1 && (i > 0 || lap > 0)) barrier();
     commit(buffer_cell, false);
-    if (stage + 1 < SPLIT_STAGES) fetch_stage(stage + 1);
-    if (stage + AHEAD < SPLIT_STAGES) fetch_weights((ring_slot + AHEAD) % RING, stage + AHEAD);
+    if (!is_last) {
+        fetch_stage(stage + 1);
+        fetch_weights((i + 1) % RING, stage + 1);
+    }
     barrier();
-    if (stage + 1 == SPLIT_STAGES) guard_report();
-    multiply_span(ring_slot, buffer_cell);
+    if (is_last) guard_report();
+    multiply_span(i % RING, buffer_cell);
 }
 
 // The rare second sweep, with x scaled.
@@ -69,16 +72,16 @@ void main() {
     stage_begin();
     fetch_stage(0);
     fetch_gains();
-    UNROLLED(stage, AHEAD) fetch_weights(stage, stage);
+    fetch_weights(0, 0);
     share_row_terms();
     clear_sums();
+    ROLLED(lap, LAPS) {
+        TWICE(i, 0, UNROLL, run_stage(lap, i))
 #ifdef WRITTEN_OUT
-    SIXTEEN_TIMES(stage, 0, SPLIT_STAGES, run_stage(stage, stage % RING))
-#else
-    const uint IN_LAPS = SPLIT_STAGES / RING * RING;
-    [[dont_unroll]] for (uint stage = 0; stage < IN_LAPS; stage += RING) UP_TO_THREE(i, RING, run_stage(stage + i, i))
-    UP_TO_THREE(i, SPLIT_STAGES - IN_LAPS, run_stage(IN_LAPS + i, i))
+        TWICE(i, 2, UNROLL, run_stage(lap, i))
+        FOUR_TIMES(i, 4, UNROLL, run_stage(lap, i))
 #endif
+    }
     if (guard_wants_redo()) sweep_again();
     finish();
 }

@@ -103,7 +103,7 @@ void fetch_runs(uint i, uint stage, bool wide) {
     bool found = find_pixel(spot.at, pixel) && spot.exists && item_exists(i);
     UNROLLED(side, 2) {
         uint place = i % BUNDLE * CELL + 4 * side, on = stage * STAGE_TERMS + (place / RUN_TERMS * 32 + place % RUN_TERMS);
-        if (!found || CHANNELS % (STAGE_TERMS * MAX(SPLITS, 1)) != 0 && own + on >= CHANNELS) continue;
+        if (!found || CHANNELS % (STAGE_TERMS * MAX(SPLITS * UNROLL, 1)) != 0 && own + on >= CHANNELS) continue;
         uint64_t address = x_address(spot.image, group, own, pixel) + uint64_t(on) * X_BYTES;
         uvec4 words = !wide ? uvec4(0) : PAIRED ? load64(address).xyxy : load128(address);
         if (!wide) UNROLLED(j, 4) words[PAIRED ? j / 2 : j] |= load_bits(X_TYPE, address + j * X_BYTES) << (PAIRED ? j % 2 * 16 : 0);

@@ -1,4 +1,4 @@
-/* gather_quantised.comp: quantised weights on matrix cores, in one pass. `ahead` counts spans of weights. */
+/* gather_quantised.comp: quantised weights on matrix cores, in one pass. */
 #include "vulkan/solvers/spans.h"
 #include "vulkan/solvers/staging.h"
 #include "vulkan/solvers/table.h"
@@ -6,12 +6,11 @@
 
 #include <string.h>
 
-enum { MAX_ITEMS = 8, MAX_UNROLLED_STAGES = 16 };
+enum { MAX_ITEMS = 8, LONGEST_LAP = 8, PLAIN_LAP = 2 };
 
 struct config {
     struct tiling tiling;
     int32_t buffers;
-    int32_t unroll; /* the loop over stages, wholly */
 };
 
 struct search {
@@ -25,6 +24,12 @@ static int64_t workgroups_of(const struct task *task, const struct fragments *f,
            ceil_div(task->form.positions, tile_positions(t, f)) * t->splits;
 }
 
+/* The end of a lap waits for all loads, so laps are long. Several must be even, as buffers and registers alternate. */
+static int64_t lap_of(int64_t stages) {
+    const int64_t laps = ceil_div(stages, LONGEST_LAP);
+    return laps == 1 ? stages : round_up(ceil_div(stages, laps), 2);
+}
+
 /* Returns the bytes of shared memory, or 0 if the configuration does not fit. */
 static int64_t lay_out(const struct task *task, const struct spans *spans, const struct config *config,
                        struct constants *c) {
@@ -33,6 +38,7 @@ static int64_t lay_out(const struct task *task, const struct spans *spans, const
     lt_vk_span_constants(task, spans, c);
     c->STEPS = spans->steps;
     c->BUFFERS = config->buffers;
+    c->UNROLL = lap_of(team_spans(spans, t));
     const int64_t cells = lt_vk_staging_constants(&(struct staging){.fold = FOLD_ALL, .pad = 1},
                                                   tile_positions(t, &spans->fragments), spans->steps * t->teams_k, c);
     return lt_vk_reserve_cells(task, config->buffers * cells, c);
@@ -45,14 +51,15 @@ static void consider(const struct search *s, const struct config *config) {
                   workgroups = workgroups_of(s->task, &s->spans.fragments, t);
     if (!shared_bytes || workgroups > MAX_SIZE) return;
     struct work work = lt_vk_tiling_work(s->task, &constants, shared_bytes);
-    lt_vk_staging_work(s->task, &constants, (double)team_spans(&s->spans, t), &work);
-    lt_vk_span_work(s->task, &s->spans, t, &work);
+    const double stages = (double)round_up(team_spans(&s->spans, t), constants.UNROLL);
+    lt_vk_staging_work(s->task, &constants, stages, &work);
+    lt_vk_span_work(s->task, &s->spans, t, stages, &work);
     work.workgroups = (double)workgroups;
     work.registers += (double)s->spans.fragments.input_words * t->team_n;
     const bool fits =
         work.registers <= lt_vk_register_limit(constants.THREADS) && lt_vk_staging_items(&constants) <= MAX_ITEMS;
     /* Where a lane holds many rows nothing fits, but the least tilings are still offered. */
-    if (!fits && (s->spans.steps <= 8 || t->team_m * t->team_n * t->teams_n * t->ahead > 1)) return;
+    if (!fits && (s->spans.steps <= 8 || t->team_m * t->team_n * t->teams_n > 1)) return;
     struct offer offer = {.seconds =
                               lt_vk_seconds(gpu_of(s->task->device), &work) + lt_vk_reduce_seconds(s->task, t->splits),
                           .scratch_bytes = partial_bytes(s->task, t->splits),
@@ -63,13 +70,9 @@ static void consider(const struct search *s, const struct config *config) {
 
 static void consider_tiling(void *context, struct tiling tiling) {
     const struct search *s = context;
-    const int64_t stages = team_spans(&s->spans, &tiling);
-    struct config config = {tiling};
-    config.tiling.steps = 1;
-    for (config.tiling.ahead = 1; config.tiling.ahead <= min64(stages, 2); config.tiling.ahead++)
-        for (config.buffers = 1; config.buffers <= min64(stages, 2); config.buffers++)
-            for (config.unroll = 0; config.unroll <= (stages > 3 && stages <= MAX_UNROLLED_STAGES); config.unroll++)
-                consider(s, &config);
+    tiling.steps = tiling.ahead = 1;
+    for (int32_t buffers = (int32_t)min64(team_spans(&s->spans, &tiling), 2); buffers > 0; buffers--)
+        consider(s, &(struct config){tiling, buffers});
 }
 
 static const char *offer(const struct task *task, struct offers *offers) {
@@ -90,7 +93,8 @@ static lathe_status prepare(struct lathe_plan *plan) {
     if (!lay_out(task, &spans, &config, &constants)) return FAIL(LATHE_UNSUPPORTED, "the tile does not fit");
     kernels->grid = lt_vk_grid(&task->form, 1, 1);
     kernels->tile.workgroups = workgroups_of(task, &spans.fragments, &config.tiling);
-    const struct shader *shader = config.unroll ? &lt_shader_gather_quantised_written_out : &lt_shader_gather_quantised;
+    const struct shader *shader =
+        constants.UNROLL > PLAIN_LAP ? &lt_shader_gather_quantised_written_out : &lt_shader_gather_quantised;
     TRY(lt_vk_pipeline(gpu_of(task->device), shader, &constants, &kernels->tile.pipeline));
     return lt_vk_reduce_prepare(task, config.tiling.splits, &kernels->reduce);
 }
@@ -103,7 +107,7 @@ static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan
 const struct solver lt_vk_gather_quantised = {
     .name = "gather_quantised",
     .families = FAMILIES_PRODUCT,
-    .knobs = {TILING_KNOBS, "buffers", "unroll"},
+    .knobs = {TILING_KNOBS, "buffers"},
     .state_bytes = sizeof(struct tile_kernels),
     .offer = offer,
     .prepare = prepare,

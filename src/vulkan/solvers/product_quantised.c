@@ -27,12 +27,12 @@ static void consider(const struct search *s, const struct tiling *t) {
     const int64_t shared_bytes = lay_out(s->task, &s->spans, t, &constants, &passes);
     if (!shared_bytes) return;
     struct work work = lt_vk_tiling_work(s->task, &constants, shared_bytes);
-    lt_vk_span_work(s->task, &s->spans, t, &work);
+    const double count = (double)team_spans(&s->spans, t), steps = count * (double)s->spans.steps;
+    lt_vk_span_work(s->task, &s->spans, t, count, &work);
     work.registers += (double)f->input_words * t->team_n * (t->steps + 0.5);
     /* Where a lane holds many rows nothing fits, but the least tiling is still offered. */
     if (work.registers > lt_vk_register_limit(constants.THREADS) && t->team_m * t->team_n * t->ahead * t->steps > 1)
         return;
-    const double steps = (double)(team_spans(&s->spans, t) * s->spans.steps);
     work.fetched_bytes += steps * t->teams_k * t->teams_n * t->team_n * (double)f->input_bytes;
     work.turns = steps / (t->steps + 1);
     struct offer offer = {.seconds = lt_vk_two_pass_seconds(s->task, &passes, work),

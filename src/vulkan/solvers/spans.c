@@ -22,12 +22,12 @@ void lt_vk_span_constants(const struct task *task, const struct spans *spans, st
     lt_vk_role_constants(&spans->roles, constants);
 }
 
-void lt_vk_span_work(const struct task *task, const struct spans *spans, const struct tiling *t, struct work *work) {
+void lt_vk_span_work(const struct task *task, const struct spans *spans, const struct tiling *t, double count,
+                     struct work *work) {
     const struct fragments *f = &spans->fragments;
     const enum lathe_type type = task->problem.w_type;
-    const double count = (double)team_spans(spans, t);
-    const double block_bytes = (double)task->shape.w_bytes * QUANT_BLOCK /
-                               (double)(task->form.groups * task->form.rows * task->form.channels);
+    const double block_bytes =
+        (double)task->shape.w_bytes * QUANT_BLOCK / (double)(task->form.groups * task->form.rows * task->form.channels);
 
     /* For one lane in one span. */
     const double blocks = (double)(t->team_m * 2 * f->weight_words * spans->steps) / QUANT_BLOCK;

@@ -21,8 +21,8 @@ static inline int64_t team_spans(const struct spans *spans, const struct tiling 
     return ceil_div(spans->count, (int64_t)t->teams_k * t->splits);
 }
 
-/* Adds the work of loading, decoding and multiplying the weights, `ahead` spans ahead. */
-void lt_vk_span_work(const struct task *task, const struct spans *spans, const struct tiling *tiling,
+/* Adds the work of loading, decoding and multiplying `count` spans in each team. */
+void lt_vk_span_work(const struct task *task, const struct spans *spans, const struct tiling *tiling, double count,
                      struct work *work);
 
 #endif
