@@ -22,6 +22,7 @@ const struct lathe_device_info *lathe_device_describe(const struct lathe_device 
 void lathe_device_close(struct lathe_device *device) {
     if (!device) return;
     lt_wisdom_close(device);
+    for (int i = 0; i < SPARE_STREAMS; i++) lathe_stream_destroy(device->spare_streams[i]);
     device->backend->close(device);
 }
 

@@ -9,6 +9,8 @@
 
 struct solver;
 
+enum { SPARE_STREAMS = 16 };
+
 /* A back end's own device and stream begin with these. */
 struct lathe_device {
     const struct backend *backend;
@@ -18,6 +20,7 @@ struct lathe_device {
     int64_t largest_operand;       /* the bytes of a tensor or of scratch that a kernel can reach; 0 for any */
     _Atomic double best_pulse;     /* the shortest time that backend->pulse has taken; 0 before the first */
     struct wisdom *_Atomic wisdom; /* NULL until it has some */
+    struct lathe_stream *_Atomic spare_streams[SPARE_STREAMS]; /* idle, or NULL: see plan/weights.c */
 };
 
 /* The compiled kernels that one run of a plan launches. Zero on a back end that compiles none. */

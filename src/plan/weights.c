@@ -35,14 +35,29 @@ lathe_status lt_check_bytes(const char *name, struct lathe_bytes bytes, size_t e
     return expected && !bytes.data ? FAIL(LATHE_BAD_ARGUMENT, "%s is NULL", name) : lt_ok();
 }
 
+/* A driver takes longer to make a stream and its staging memory than a small layer takes to pack, and a model has
+ * hundreds. So the device keeps a stream for each thread that packs, unless that would keep much memory pinned. */
+static lathe_status borrow_stream(struct lathe_device *device, struct lathe_stream **stream) {
+    for (int i = 0; i < SPARE_STREAMS; i++)
+        if ((*stream = atomic_exchange(&device->spare_streams[i], NULL))) return lt_ok();
+    return lathe_stream_create(device, stream);
+}
+
+static void return_stream(struct lathe_device *device, struct lathe_stream *stream, bool worth_keeping) {
+    for (int i = 0; worth_keeping && stream && i < SPARE_STREAMS; i++)
+        stream = atomic_exchange(&device->spare_streams[i], stream);
+    lathe_stream_destroy(stream);
+}
+
 static lathe_status fill(const struct lathe_plan *plan, const void *w, const float *bias,
                          struct lathe_weights *weights) {
     *weights = (struct lathe_weights){plan->task.problem, plan->offer.packing};
     TRY(lt_buffer_allocate(plan->task.device, weights->packing.bytes, &weights->buffer));
     struct lathe_stream *stream;
-    TRY(lathe_stream_create(plan->task.device, &stream));
+    TRY(borrow_stream(plan->task.device, &stream));
     const lathe_status status = lt_pack_into(stream, plan, w, bias, &weights->buffer);
-    lathe_stream_destroy(stream);
+    const bool was_staged = !status.code && !plan->task.device->backend->host_memory;
+    return_stream(plan->task.device, stream, was_staged && weights->packing.bytes <= MIB);
     return status;
 }
 
