@@ -18,7 +18,7 @@ static void assert_every_solver_gives(const struct lathe_survey *survey, const c
         const struct lathe_args args = args_for(plan, x, test_weights(plan, w, shape.w_bytes));
         const float *y = run_and_read(plan, &args);
         for (size_t i = 0; i < shape.y_bytes / sizeof *y; i++)
-            if (!(fabsf(y[i] - expected[i]) <= relative_error * expected[i]))
+            if (isinf(expected[i]) ? isfinite(y[i]) : !(fabsf(y[i] - expected[i]) <= relative_error * expected[i]))
                 fail_msg("'%s' by %s: y[%zu] is %.9g, not %.9g", text, lathe_plan_describe(plan)->solver, i, y[i],
                          expected[i]);
     }
@@ -112,11 +112,26 @@ TEST(a_block_of_2100s_in_int4) {
     check_block_of_2100("int4 nibbles=m", w);
 }
 
+TEST(a_huge_scale_counts_only_if_it_is_infinite_or_its_codes_are_not_zero) {
+    enum { TOKENS = 3 };
+    static const char text[] = "matmul m=16 n=3 k=256 w=q8_0";
+    /* Every other block is ones at a scale of 2^-10. Between them are zeros at 65,504, or ones at infinity. */
+    static const struct ones zeros = {"q8_0", {{1, 0xff}, {1, 0x7b}, {32, 0}, {1, 0}, {1, 0x14}, {32, 1}}},
+                             infinities = {"q8_0", {{1, 0}, {1, 0x7c}, {32, 1}, {1, 0}, {1, 0x14}, {32, 1}}};
+    const struct lathe_problem problem = parsed(text);
+    const struct lathe_survey *survey = verified_survey(&problem, 1);
+    const size_t size = shape_of(text).w_bytes, outputs = (size_t)TOKENS * ROWS;
+    const float *x = floats_of((size_t)TOKENS * DEPTH_OF_SUM, 1);
+    assert_every_solver_gives(survey, text, x, bytes_of(&zeros, size), floats_of(outputs, 0.125F), fast_error);
+    assert_every_solver_gives(survey, text, x, bytes_of(&infinities, size), floats_of(outputs, INFINITY), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sums_of_4608_equal_terms),
         cmocka_unit_test(a_block_of_2100s_in_gguf_formats),
         cmocka_unit_test(a_block_of_2100s_in_int4),
+        cmocka_unit_test(a_huge_scale_counts_only_if_it_is_infinite_or_its_codes_are_not_zero),
     };
     return cmocka_run_group_tests(tests, set_up_device, tear_down_device);
 }

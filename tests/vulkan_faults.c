@@ -97,6 +97,22 @@ TEST(compiled_kernels_reach_the_next_process_unless_they_are_damaged) {
     folder_remove(&folder);
 }
 
+TEST(packing_another_small_layer_takes_only_its_own_buffer) {
+    mock = (struct mock){0};
+    set_up_device(NULL);
+    const struct lathe_plan *plan = test_plan("matmul m=3 n=1 k=8", NULL);
+    const float *w = floats_of(24, 1);
+    for (int i = 0; i < 2; i++) test_weights(plan, w, 24 * sizeof *w); /* a stream has two submits */
+    long before = mock.fallible_calls;
+    test_weights(plan, w, 24 * sizeof *w);
+    const long to_pack = mock.fallible_calls - before;
+    for (int i = 0; i < 2; i++) test_buffer(w, 24 * sizeof *w);
+    before = mock.fallible_calls;
+    test_buffer(w, 24 * sizeof *w);
+    assert_int_equal(to_pack, mock.fallible_calls - before);
+    tear_down_device(NULL);
+}
+
 static void update_driver(VkPhysicalDeviceProperties *properties) { properties->driverVersion++; }
 
 TEST(a_new_driver_verifies_again) {
@@ -118,6 +134,7 @@ int main(void) {
         cmocka_unit_test(or_while_plans_are_made_side_by_side),
         cmocka_unit_test(a_pipeline_that_does_not_build_is_replaced),
         cmocka_unit_test(compiled_kernels_reach_the_next_process_unless_they_are_damaged),
+        cmocka_unit_test(packing_another_small_layer_takes_only_its_own_buffer),
         cmocka_unit_test(a_new_driver_verifies_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,14 +29,17 @@ void fetch_weights(uint ring_slot, uint stage) {
     fetch_blocks(ring_slot, SPANS % (TEAMS_K * SPLITS * UNROLL) == 0 ? span : min(span, SPANS - 1));
 }
 
+void take_step(uint ring_slot, uint cell, uint step) {
+    Inputs inputs[TEAM_N];
+    UNROLLED(n, TEAM_N) inputs[n] = inputs_at(cell + (n * FRAGMENT_N * CELL_PITCH + step * STEP_CELLS), CELL_PITCH);
+    multiply_step(ring_slot, step, inputs);
+}
+
 void multiply_span(uint ring_slot, uint buffer_cell) {
     uint own = buffer_cell + tile_position(0) * CELL_PITCH + team_k() * SPAN_STEPS * STEP_CELLS;
     start_span(ring_slot);
-    UNROLLED(step, SPAN_STEPS) {
-        Inputs inputs[TEAM_N];
-        UNROLLED(n, TEAM_N) inputs[n] = inputs_at(own + (n * FRAGMENT_N * CELL_PITCH + step * STEP_CELLS), CELL_PITCH);
-        multiply_step(ring_slot, step, inputs);
-    }
+    if (SOFTWARE) ROLLED(step, SPAN_STEPS) take_step(ring_slot, own, step); // unrolled, it takes LLVM many seconds
+    else UNROLLED(step, SPAN_STEPS) take_step(ring_slot, own, step);
 }
 
 // Loads come back in order, so x, which is needed first and comes from the cache, is asked for before the weights.

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { MAX_ITEMS = 8, LONGEST_LAP = 8, PLAIN_LAP = 2 };
+enum { MAX_ITEMS = 8, LONGEST_LAP = 8, PLAIN_LAP = 2, MOST_TOKENS = 64 };
 
 struct config {
     struct tiling tiling;
@@ -78,8 +78,10 @@ static void consider_tiling(void *context, struct tiling tiling) {
 static const char *offer(const struct task *task, struct offers *offers) {
     struct search search = {task, offers};
     const char *refusal = lt_vk_spans(task, &search.spans);
-    if (!refusal) lt_vk_each_tiling(task, &search.spans.fragments, search.spans.count, consider_tiling, &search);
-    return refusal;
+    if (refusal) return refusal;
+    if (task->form.positions == 1 || task->form.positions > MOST_TOKENS) return "is for 2 to 64 rows of x";
+    lt_vk_each_tiling(task, &search.spans.fragments, search.spans.count, consider_tiling, &search);
+    return NULL;
 }
 
 static lathe_status prepare(struct lathe_plan *plan) {
