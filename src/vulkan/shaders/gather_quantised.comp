@@ -22,7 +22,7 @@ Spot window_spot(uint pixel) { return nth_position(tile * TILE_W + pixel); }
 // All splits take as many laps, each of UNROLL stages: past the last span x is zero.
 const uint LAPS = CEIL_DIV(STAGES, SPLITS * UNROLL), SPLIT_STAGES = LAPS * UNROLL;
 
-void fetch_stage(uint stage) { fetch(split * SPLIT_STAGES + stage); }
+void fetch_aligned(uint stage) { fetch_items(split * SPLIT_STAGES + stage, true); }
 
 void fetch_weights(uint ring_slot, uint stage) {
     uint span = (split * SPLIT_STAGES + stage) * TEAMS_K + team_k();
@@ -49,7 +49,7 @@ void run_stage(uint lap, uint i) {
     if (BUFFERS == 1 && (i > 0 || lap > 0)) barrier();
     commit(buffer_cell, false);
     if (!is_last) {
-        fetch_stage(stage + 1);
+        fetch_aligned(stage + 1);
         fetch_weights((i + 1) % RING, stage + 1);
     }
     barrier();
@@ -57,26 +57,9 @@ void run_stage(uint lap, uint i) {
     multiply_span(i % RING, buffer_cell);
 }
 
-// The rare second sweep, with x scaled.
-void sweep_again() {
-    clear_sums();
-    ROLLED(stage, SPLIT_STAGES) {
-        fetch_stage(stage);
-        fetch_weights(0, stage);
-        commit(0, true);
-        barrier();
-        multiply_span(0, 0);
-        barrier();
-    }
-}
-
-void main() {
-    tile = locate_workgroup(CEIL_DIV(ROWS, TILE_ROWS));
-    stage_begin();
-    fetch_stage(0);
-    fetch_gains();
+void sweep() {
+    fetch_aligned(0);
     fetch_weights(0, 0);
-    share_row_terms();
     clear_sums();
     ROLLED(lap, LAPS) {
         TWICE(i, 0, UNROLL, run_stage(lap, i))
@@ -85,6 +68,29 @@ void main() {
         FOUR_TIMES(i, 4, UNROLL, run_stage(lap, i))
 #endif
     }
-    if (guard_wants_redo()) sweep_again();
+}
+
+// For the rare x that is not aligned, or must be scaled.
+void sweep_slowly() {
+    clear_sums();
+    ROLLED(stage, SPLIT_STAGES) {
+        fetch_items(split * SPLIT_STAGES + stage, false);
+        fetch_weights(0, stage);
+        if (stage > 0) barrier();
+        commit(0, true);
+        barrier();
+        multiply_span(0, 0);
+    }
+    guard_report();
+}
+
+void main() {
+    tile = locate_workgroup(CEIL_DIV(ROWS, TILE_ROWS));
+    stage_begin();
+    fetch_gains();
+    bool aligned = args.x % 16 == 0;
+    if (aligned) sweep();
+    share_row_terms();
+    [[dont_unroll]] for (bool again = !aligned || guard_wants_redo(); again; again = guard_wants_redo()) sweep_slowly();
     finish();
 }

@@ -95,16 +95,16 @@ void fetch_terms(uint i, Spot spot, uint first) {
     }
 }
 
-// A stage is whole spans. Each item of a bundle loads its share of the runs, four values at a time.
+// A stage is whole spans. Each item of a bundle loads its share of the runs, four values at a time. Past the last
+// row of x it loads that again, for sums that are dropped.
 void fetch_runs(uint i, uint stage, bool wide) {
     uint permuted = (item_cell(i) - i % BUNDLE) * CELL, pixel;
     uint own = permuted / SPAN_TERMS * SPAN_TERMS + permuted % SPAN_TERMS / CLASSES;
-    Spot spot = window_spot(item_pixel(i));
-    bool found = find_pixel(spot.at, pixel) && spot.exists && item_exists(i);
+    find_pixel(window_spot(item_pixel(i)).at, pixel);
     UNROLLED(side, 2) {
         uint place = i % BUNDLE * CELL + 4 * side, on = stage * STAGE_TERMS + (place / RUN_TERMS * 32 + place % RUN_TERMS);
-        if (!found || CHANNELS % (STAGE_TERMS * MAX(SPLITS * UNROLL, 1)) != 0 && own + on >= CHANNELS) continue;
-        uint64_t address = x_address(spot.image, group, own, pixel) + uint64_t(on) * X_BYTES;
+        if (CHANNELS % (STAGE_TERMS * MAX(SPLITS * UNROLL, 1)) != 0 && own + on >= CHANNELS) continue;
+        uint64_t address = x_address(0, group, own, pixel) + uint64_t(on) * X_BYTES;
         uvec4 words = !wide ? uvec4(0) : PAIRED ? load64(address).xyxy : load128(address);
         if (!wide) UNROLLED(j, 4) words[PAIRED ? j / 2 : j] |= load_bits(X_TYPE, address + j * X_BYTES) << (PAIRED ? j % 2 * 16 : 0);
         UNROLLED(word, X_BYTES) fetched[i][(X_BYTES * side + word) % CELL] = words[word];
