@@ -2,6 +2,8 @@
 
 #include "base/number.h"
 
+#include <math.h>
+
 void lt_vk_block_constants(const struct task *task, struct block_layout layout, struct constants *constants) {
     constants->W_TYPE = task->problem.w_type;
     constants->AS_STORED = !layout.load_words;
@@ -28,3 +30,5 @@ double lt_vk_block_unpacking(enum lathe_type type) {
     default: return 14;
     }
 }
+
+double lt_vk_decoding_factor(int64_t threads) { return pow((double)clamp64(threads, 256, 512) / 256, -0.3); }

@@ -11,4 +11,8 @@ void lt_vk_block_constants(const struct task *task, struct block_layout layout, 
 double lt_vk_block_registers(enum lathe_type type);
 double lt_vk_block_unpacking(enum lathe_type type);
 
+/* Scales the estimate of a kernel that takes blocks through several rows of x. That is long chains of dependent
+ * instructions, which take more threads to hide than the model knows. */
+double lt_vk_decoding_factor(int64_t threads);
+
 #endif

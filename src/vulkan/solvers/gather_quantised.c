@@ -1,4 +1,5 @@
 /* gather_quantised.comp: quantised weights on matrix cores, in one pass. */
+#include "vulkan/solvers/blocks.h"
 #include "vulkan/solvers/spans.h"
 #include "vulkan/solvers/staging.h"
 #include "vulkan/solvers/table.h"
@@ -7,6 +8,7 @@
 #include <string.h>
 
 enum { MAX_ITEMS = 8, LONGEST_LAP = 8, PLAIN_LAP = 2, MOST_TOKENS = 64 };
+enum { SHARED_REGISTERS = 16 }; /* x and the decoders are not all live at once */
 
 struct config {
     struct tiling tiling;
@@ -55,13 +57,13 @@ static void consider(const struct search *s, const struct config *config) {
     lt_vk_staging_work(s->task, &constants, stages, &work);
     lt_vk_span_work(s->task, &s->spans, t, stages, &work);
     work.workgroups = (double)workgroups;
-    work.registers += (double)s->spans.fragments.input_words * t->team_n;
+    work.registers += (double)s->spans.fragments.input_words * t->team_n - SHARED_REGISTERS;
     const bool fits =
         work.registers <= lt_vk_register_limit(constants.THREADS) && lt_vk_staging_items(&constants) <= MAX_ITEMS;
     /* Where a lane holds many rows nothing fits, but the least tilings are still offered. */
     if (!fits && (s->spans.steps <= 8 || t->team_m * t->team_n * t->teams_n > 1)) return;
-    struct offer offer = {.seconds =
-                              lt_vk_seconds(gpu_of(s->task->device), &work) + lt_vk_reduce_seconds(s->task, t->splits),
+    const double seconds = lt_vk_decoding_factor(constants.THREADS) * lt_vk_seconds(gpu_of(s->task->device), &work);
+    struct offer offer = {.seconds = seconds + lt_vk_reduce_seconds(s->task, t->splits),
                           .scratch_bytes = partial_bytes(s->task, t->splits),
                           .packing = s->spans.packing};
     memcpy(offer.knob, config, sizeof *config);

@@ -20,7 +20,7 @@ struct matvec_shape {
     "threads", "k_lanes", "rows", "steps", "splits", "tokens", "dot", "group_rows", "group_blocks", "load_words",      \
         "unroll"
 
-enum { MAX_TOKENS = 8, MAX_X_ITEMS = 4, MAX_SUMS = 32, MAX_UNROLLED_CHUNKS = 16, MAX_UNROLLED_BLOCKS = 64 };
+enum { MAX_TOKENS = 8, MAX_X_ITEMS = 4, MAX_SUMS = 32, MAX_UNROLLED_CHUNKS = 16, MAX_UNROLLED_WORK = 192 };
 
 struct state {
     struct kernel matvec, reduce;
@@ -113,16 +113,17 @@ static void consider(const struct task *task, const struct matvec_shape *shape, 
     if (!shared_bytes) return;
     const struct work work = work_of(task, shape, &constants, shared_bytes);
     if (work.registers > lt_vk_register_limit(shape->threads)) return;
-    const double seconds = lt_vk_seconds(gpu_of(task->device), &work) * streaming_factor(task, shape);
+    const int64_t chunks = chunks_of(task, shape);
+    const double seconds = lt_vk_seconds(gpu_of(task->device), &work) * streaming_factor(task, shape) *
+                           (shape->dot && shape->tokens > 1 && chunks > 1 ? lt_vk_decoding_factor(shape->threads) : 1);
     struct offer offer = {.seconds = seconds + lt_vk_reduce_seconds(task, shape->splits),
                           .scratch_bytes = partial_bytes(task, shape->splits),
                           .packing = lt_block_packing(task, shape->layout)};
     memcpy(offer.knob, shape, sizeof *shape);
     lt_offer(offers, &offer);
-    const int64_t chunks = chunks_of(task, shape);
-    if (!shape->dot || chunks == 1 || chunks > MAX_UNROLLED_CHUNKS ||
-        chunks * shape->steps * shape->rows * shape->tokens > MAX_UNROLLED_BLOCKS)
-        return;
+    /* Loading and unpacking a block is as much code as two tokens. */
+    const int64_t unrolled_work = chunks * shape->steps * shape->rows * (shape->tokens + 2);
+    if (!shape->dot || chunks == 1 || chunks > MAX_UNROLLED_CHUNKS || unrolled_work > MAX_UNROLLED_WORK) return;
     offer.knob[offsetof(struct matvec_shape, unroll) / sizeof(int32_t)] = 1;
     offer.seconds -= 0.08 * seconds; /* its loads do not drain after each chunk */
     lt_offer(offers, &offer);
