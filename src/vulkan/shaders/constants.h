@@ -95,6 +95,7 @@ FLAG(79, PLAIN_ROWS)
 NUMBER(80, RUN)
 FLAG(81, UNROLL_TAPS)
 FLAG(82, WARM_WEIGHTS)
+FLAG(102, SPREAD)
 
 /* Quantised weights: struct block_layout, struct matvec_shape and struct lane_roles. */
 FLAG(83, AS_STORED)

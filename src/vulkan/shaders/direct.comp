@@ -11,8 +11,8 @@
 const uint ROW_BLOCKS = CEIL_DIV(ROWS, TEAM_M), ALL_ROWS = GROUPS * ROW_BLOCKS * TEAM_M, TERMS = CHANNELS * ALL_TAPS;
 const uint TAPS_AT_ONCE = UNROLL_TAPS ? ALL_TAPS : 1;
 // A run goes where it does not part neighbouring lanes: down a planar image, or along the width with channels last.
-// Then its taps overlap, and the compiler loads each input once. A planar signal is cut into RUN parts instead.
-const bool RUNS_DOWN = IS_PLANAR && RANK > 1, SPREAD = IS_PLANAR && RANK == 1;
+// Then its taps overlap, and the compiler loads each input once. With SPREAD, a planar signal is cut into RUN parts instead.
+const bool RUNS_DOWN = IS_PLANAR && RANK > 1;
 
 uint image, group, first_row;
 ivec3 first, onward; // the first position, and the step to the next

@@ -19,6 +19,14 @@ static const struct form_axis *run_axis(const struct constants *c, const struct 
     return &form->axis[c->LAYOUT == LATHE_PLANAR && c->RANK > 1 ? HEIGHT : WIDTH];
 }
 
+/* Along a planar signal, a run parts neighbouring lanes. Only long kernels save enough loads to pay for that. */
+static bool spreads_its_run(const struct form *form, const struct constants *c) {
+    enum { LONG_KERNEL = 12, SHORT_RUN = 4 };
+    const struct form_axis *axis = &form->axis[WIDTH];
+    const bool overlaps = c->UNROLL_TAPS && axis->stride == 1 && axis->dilation == 1 && axis->phases == 1;
+    return c->LAYOUT == LATHE_PLANAR && c->RANK == 1 && !(overlaps && axis->taps >= LONG_KERNEL && c->RUN <= SHORT_RUN);
+}
+
 static struct constants constants_of(const struct task *task, const int32_t *knob) {
     struct constants constants = lt_vk_constants(task);
     constants.THREADS = knob[THREADS];
@@ -27,6 +35,7 @@ static struct constants constants_of(const struct task *task, const int32_t *kno
     constants.STEPS = knob[CHANNELS_AT_ONCE];
     constants.UNROLL_TAPS = knob[UNROLL_TAPS];
     constants.WARM_WEIGHTS = knob[WARM];
+    constants.SPREAD = spreads_its_run(&task->form, &constants);
     constants.SKIP_HOLES = task->form.has_holes && task->problem.precision == LATHE_EXACT;
     if (knob[FIXED]) lt_vk_fix_size(&task->form, &constants);
     return constants;
@@ -43,15 +52,16 @@ static int64_t thread_count(const struct form *form, const struct constants *c) 
 static struct work work_of(const struct task *task, const struct constants *c) {
     const struct form *form = &task->form;
     const struct form_axis *axis = run_axis(c, form);
-    const bool planar = c->LAYOUT == LATHE_PLANAR, overlaps = c->UNROLL_TAPS && (!planar || c->RANK > 1);
+    const bool planar = c->LAYOUT == LATHE_PLANAR, overlaps = c->UNROLL_TAPS && !c->SPREAD;
     const double taps = (double)form->taps, terms = taps * (double)form->channels, sums = (double)c->RUN * c->TEAM_M;
     const double span = (double)((c->RUN - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1);
     const double window = taps * (overlaps ? fmin(c->RUN, span / (double)axis->taps) : c->RUN);
     const double loads = window * (double)form->channels, weight_loads = terms * ceil(c->TEAM_M / 4.0);
     const double instructions = terms * sums + 4 * loads + 2 * weight_loads + 8 * window;
     const double laps = terms / (c->STEPS * (c->UNROLL_TAPS ? taps : 1)), threads = (double)thread_count(form, c);
-    const double x_spread = planar ? 1 + (double)form->axis[WIDTH].stride : fmin((double)form->channels, 8);
-    const double y_spread = fmin(planar ? (double)form->axis[WIDTH].phases : c->TEAM_M, 8);
+    const double apart = c->RANK == 1 && !c->SPREAD ? c->RUN : 1; /* neighbouring lanes, in planar positions */
+    const double x_spread = planar ? 1 + apart * (double)form->axis[WIDTH].stride : fmin((double)form->channels, 8);
+    const double y_spread = fmin(planar ? apart * (double)form->axis[WIDTH].phases : c->TEAM_M, 8);
     return (struct work){.workgroups = ceil(threads / c->THREADS),
                          .threads = c->THREADS,
                          .registers = fmin(24 + sums + 2 * (loads + weight_loads) / laps, 168),
