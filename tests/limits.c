@@ -184,11 +184,13 @@ TEST(ever_new_lengths_share_a_few_pipelines) {
     assert_in_range(verified, 1, LENGTHS / 15);
 }
 
-static const char *solver_of_product(int m, int k) {
+static const struct lathe_plan_info *plan_of_product(int m, int n, int k) {
     char text[64];
-    (void)snprintf(text, sizeof text, "matmul m=%d n=1 k=%d batch=2 packed=0 w=f16", m, k);
-    return lathe_plan_describe(test_plan(text, NULL))->solver;
+    (void)snprintf(text, sizeof text, "matmul m=%d n=%d k=%d batch=2 packed=0 w=f16", m, n, k);
+    return lathe_plan_describe(test_plan(text, NULL));
 }
+
+static const char *solver_of_product(int m, int k) { return plan_of_product(m, 1, k)->solver; }
 
 /* The two products of attention, as its cache grows by a token at a time. */
 TEST(so_do_the_ever_new_shapes_of_an_unpacked_w) {
@@ -205,6 +207,22 @@ TEST(so_do_the_ever_new_shapes_of_an_unpacked_w) {
     lt_memos_clear(tested.device);
     assert_string_equal(solver_of_product(FIRST, HEAD), own);
     assert_string_not_equal(solver_of_product(512, 256), "matmul_any_shape");
+}
+
+TEST(and_prompts_of_ever_new_lengths_run_on_matrices) {
+    enum { FIRST = 300, LENGTHS = 32, HEAD = 96 };
+    static const char on_matrices[] = "matrices=1";
+    open_as((struct mock){0});
+    for (int length = FIRST; length < FIRST + LENGTHS; length++) {
+        plan_of_product(length, length, HEAD);
+        plan_of_product(HEAD, length, length);
+    }
+    const long pipelines = mock.pipelines;
+    for (int length = FIRST + LENGTHS; length < FIRST + 2 * LENGTHS; length++) {
+        assert_non_null(strstr(plan_of_product(length, length, HEAD)->config, on_matrices));
+        assert_non_null(strstr(plan_of_product(HEAD, length, length)->config, on_matrices));
+    }
+    assert_int_equal(mock.pipelines, pipelines);
 }
 
 TEST(many_plans_compile_side_by_side_and_none_twice) {
@@ -241,6 +259,7 @@ int main(void) {
         THEN_CLOSE(long_work_is_cut_into_short_submits),
         THEN_CLOSE(ever_new_lengths_share_a_few_pipelines),
         THEN_CLOSE(so_do_the_ever_new_shapes_of_an_unpacked_w),
+        THEN_CLOSE(and_prompts_of_ever_new_lengths_run_on_matrices),
         THEN_CLOSE(many_plans_compile_side_by_side_and_none_twice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

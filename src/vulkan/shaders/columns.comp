@@ -22,8 +22,8 @@ const uint SIDE = AS_WEIGHTS ? FRAGMENT_M : FRAGMENT_N, BYTES = AS_WEIGHTS ? WEI
 const uint WORDS = AS_WEIGHTS ? WEIGHT_WORDS : INPUT_WORDS, OWNERS = AS_WEIGHTS ? WEIGHT_OWNERS : LANES;
 const uint TILE_FRAGMENTS = TILE_W / SIDE, TEAMS = THREADS / LANES;
 // Quantised weights come in whole spans of K_CLASSES blocks.
-const uint STORED_STEPS = PERMUTED ? CEIL_DIV(TERMS, SPAN_TERMS) * SPAN_TERMS / FRAGMENT_K : ALL_STEPS;
-const uint STORED_STAGES = CEIL_DIV(STORED_STEPS, STAGE_STEPS);
+SIZED uint STORED_STEPS = PERMUTED ? CEIL_DIV(TERMS, SPAN_TERMS) * SPAN_TERMS / FRAGMENT_K : ALL_STEPS;
+SIZED uint STORED_STAGES = CEIL_DIV(STORED_STEPS, STAGE_STEPS);
 
 uint fragment_count() { return CEIL_DIV(args.count, SIDE); }
 uint64_t first_fragment() { return args.y + (AS_WEIGHTS ? row_terms_bytes(fragment_count()) : 0); }
@@ -90,7 +90,7 @@ void write_column(uint stage) {}
 #endif
 
 void write_rows(uint stage) {
-    const uint ROW_CELLS = STORED_STEPS * STEP_CELLS;
+    SIZED uint ROW_CELLS = STORED_STEPS * STEP_CELLS;
     UNROLLED(i, ITEMS) {
         uint pixel = item_index(i), local_cell = take(pixel, STAGE_CELLS);
         uint row = tile * TILE_W + pixel, cell = stage * STAGE_CELLS + local_cell;

@@ -28,6 +28,18 @@
 layout(push_constant) uniform Push { arguments args; };
 layout(local_size_x_id = 0) in;
 
+// With ANY_SHAPE a matmul's k and m are arguments. The constant is then only a divisor of k, and what follows from the
+// two, which is declared SIZED, is worked out as the kernel starts.
+#ifdef ANY_SHAPE
+const uint CHANNEL_UNIT = CHANNELS;
+#define CHANNELS uint(args.extent[0])
+#define FILTERS uint(args.extent[1])
+#define SIZED
+#else
+#define CHANNEL_UNIT CHANNELS
+#define SIZED const
+#endif
+
 // Macros, because the built-in functions are not allowed in the size of an array.
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))

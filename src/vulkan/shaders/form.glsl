@@ -2,7 +2,8 @@
 const uint PLANAR = 0, CHANNELS_LAST = 1, MATRICES = 2; // the last is a matmul: channels last, but groups first
 const uint ZEROS = 0, REFLECT = 1, REPLICATE = 2, CIRCULAR = 3;
 const bool IS_PLANAR = LAYOUT == PLANAR;
-const uint ALL_TAPS = TAPS_D * TAPS_H * TAPS_W, ALL_PHASES = PHASES_D * PHASES_H * PHASES_W, ROWS = FILTERS * ALL_PHASES;
+const uint ALL_TAPS = TAPS_D * TAPS_H * TAPS_W, ALL_PHASES = PHASES_D * PHASES_H * PHASES_W;
+SIZED uint ROWS = FILTERS * ALL_PHASES;
 
 #define AXES(name) ivec3(name##_D, name##_H, name##_W)
 #define ARGUMENT(name, unused) ivec3(RANK > 2 ? args.name[0] : unused, RANK > 1 ? args.name[1] : unused, args.name[2])

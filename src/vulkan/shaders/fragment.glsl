@@ -111,5 +111,5 @@ const uint STEP_CELLS = FRAGMENT_K / CELL;
     }
 
 // Packed weights are a (scale, bias) pair for each row of each group, and then the fragments.
-const uint ROW_FRAGMENTS = CEIL_DIV(ROWS, FRAGMENT_M);
+SIZED uint ROW_FRAGMENTS = CEIL_DIV(ROWS, FRAGMENT_M);
 uint64_t row_terms_bytes(uint fragments) { return CEIL_DIV(uint64_t(GROUPS * FRAGMENT_M) * fragments * 8, 256) * 256; }

@@ -10,10 +10,10 @@
 #include "columns_in.glsl"
 #include "finish.glsl"
 
-const uint ALL_STEPS = CEIL_DIV(ALL_TAPS * CHANNELS, FRAGMENT_K), OWN_STEPS = CEIL_DIV(ALL_STEPS, TEAMS_K * SPLITS);
+SIZED uint ALL_STEPS = CEIL_DIV(ALL_TAPS * CHANNELS, FRAGMENT_K), OWN_STEPS = CEIL_DIV(ALL_STEPS, TEAMS_K * SPLITS);
 
 const uint RING = AHEAD + 1, LAP = RING * STEPS;
-const bool EVEN_PARTS = ALL_STEPS % (TEAMS_K * SPLITS) == 0, EVEN_LAPS = OWN_STEPS % LAP == 0;
+SIZED bool EVEN_PARTS = ALL_STEPS % (TEAMS_K * SPLITS) == 0, EVEN_LAPS = OWN_STEPS % LAP == 0;
 
 // A step of a team's first fragments. All others are constant distances away, and so take no registers to address.
 struct Place {

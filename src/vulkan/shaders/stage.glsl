@@ -5,9 +5,10 @@
 //
 // The includer defines `group`, and window_spot(): the input that a pixel of the window reads through tap 0.
 
-const uint FOLDS = TAPS_D * FOLD_H * FOLD_W, TERMS = FOLDS * CHANNELS, ALL_STEPS = CEIL_DIV(TERMS, FRAGMENT_K);
+const uint FOLDS = TAPS_D * FOLD_H * FOLD_W;
+SIZED uint TERMS = FOLDS * CHANNELS, ALL_STEPS = CEIL_DIV(TERMS, FRAGMENT_K);
 const uint STAGE_STEPS = STEPS * TEAMS_K, STAGE_CELLS = STAGE_STEPS * STEP_CELLS, STAGE_TERMS = STAGE_CELLS * CELL;
-const uint STAGES = CEIL_DIV(ALL_STEPS, STAGE_STEPS);
+SIZED uint STAGES = CEIL_DIV(ALL_STEPS, STAGE_STEPS);
 
 // A strided window is stored as one plane for each remainder, so that a tap is a plain shift inside one plane.
 const uint PLANES_H = GATHER ? 1 : STRIDE_H / SKIP_H, PLANES_W = GATHER ? 1 : STRIDE_W / SKIP_W;
@@ -31,7 +32,8 @@ uint item_pixel(uint i) { return IS_PLANAR ? item_index(i) % WINDOW : item_index
 uint item_cell(uint i) { return IS_PLANAR ? item_index(i) / WINDOW : item_index(i) % STAGE_CELLS + i % BUNDLE; }
 
 // glslang makes invalid SPIR-V of a constant && or || whose right side has arithmetic in it, so that has its own name.
-const bool EVEN_CELLS = CHANNELS % CELL == 0, CELL_IS_WIDE = CELL * X_BYTES >= 16, EVEN_STAGES = TERMS % STAGE_TERMS == 0;
+const bool EVEN_CELLS = CHANNEL_UNIT % CELL == 0, CELL_IS_WIDE = CELL * X_BYTES >= 16;
+SIZED bool EVEN_STAGES = TERMS % STAGE_TERMS == 0;
 const bool WHOLE_CELLS = FOLDS == 1 || EVEN_CELLS; // a cell is a run of channels of one tap
 const bool WIDE_LOADS = WHOLE_CELLS && EVEN_CELLS && CELL_IS_WIDE && !IS_PLANAR;
 const bool PAIRED = WIDE_LOADS && X_BYTES == 2; // two values to a word

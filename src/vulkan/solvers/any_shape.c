@@ -1,15 +1,21 @@
-/* any_shape.comp. It has so few configurations that a stream of new shapes soon compiles nothing. */
+/* A matmul whose m and k are arguments: any_shape.comp, or with many rows of x, product.comp on matrices. It has so few
+ * configurations that a stream of new shapes soon compiles nothing. */
 #include "base/number.h"
 #include "base/quant.h"
-#include "vulkan/solvers/cost.h"
-#include "vulkan/solvers/kernel.h"
+#include "vulkan/solvers/product.h"
 #include "vulkan/solvers/table.h"
 
 #include <math.h>
 
-enum { ROWS, TOKENS, K_LANES };
+/* On matrices, the first three count a team's fragments, and the teams along k. */
+enum { ROWS, TOKENS, K_LANES, MATRICES };
 
-/* The model was not fitted to this kernel, and where it is in doubt, one that is compiled for the shape is better. */
+union state {
+    struct two_pass passes;
+    struct kernel kernel;
+};
+
+/* The model was not fitted to these kernels, and where it is in doubt, one that is compiled for the shape is better. */
 static const double DOUBT = 2;
 
 static int64_t workgroups_of(const struct task *task, const int32_t *knob) {
@@ -38,6 +44,30 @@ static double seconds_of(const struct task *task, const int32_t *knob) {
     return DOUBT * lt_vk_seconds(gpu_of(task->device), &work);
 }
 
+static struct product_needs needs_of(const struct task *task) {
+    return (struct product_needs){lt_vk_fragments(gpu_of(task->device), true), .any_shape = true};
+}
+
+static struct tiling tiling_of(const int32_t *knob) {
+    const int32_t abreast = knob[K_LANES] > 1 ? 1 : 2;
+    return (struct tiling){knob[ROWS],    knob[TOKENS], abreast,    abreast,
+                           knob[K_LANES], .splits = 1,  .steps = 1, .ahead = 2};
+}
+
+static void offer_matrices(const struct task *task, struct offers *offers) {
+    static const int32_t choices[][3] = {{4, 2, 1}, {2, 2, 4}};
+    const struct product_needs needs = needs_of(task);
+    for (size_t i = 0; i < COUNT_OF(choices); i++) {
+        struct offer made = {{choices[i][ROWS], choices[i][TOKENS], choices[i][K_LANES], [MATRICES] = 1}};
+        const struct tiling tiling = tiling_of(made.knob);
+        if (teams_of(&tiling) * needs.fragments.lanes > max_threads(gpu_of(task->device)) ||
+            !lt_vk_product_estimate(task, &needs, &tiling, &made))
+            continue;
+        made.seconds *= DOUBT;
+        lt_offer(offers, &made);
+    }
+}
+
 static const char *offer(const struct task *task, struct offers *offers) {
     if (task->problem.packed || task->problem.w_type == LATHE_INT4) return "is for packed=0, and not for int4";
     const char *refusal = lt_vk_too_large(task);
@@ -51,12 +81,21 @@ static const char *offer(const struct task *task, struct offers *offers) {
             made.seconds = seconds_of(task, made.knob);
             if (workgroups_of(task, made.knob) <= MAX_SIZE) lt_offer(offers, &made);
         }
+    if (task->family != FAMILY_MATVEC && !type_is_quantised(task->problem.w_type) &&
+        !lt_vk_fragments_refusal(task, true))
+        offer_matrices(task, offers);
     return NULL;
 }
 
 static lathe_status prepare(struct lathe_plan *plan) {
     const struct lathe_problem *p = &plan->task.problem;
     const int32_t *knob = plan->offer.knob;
+    union state *state = plan->state;
+    if (knob[MATRICES]) {
+        const struct product_needs needs = needs_of(&plan->task);
+        const struct tiling tiling = tiling_of(knob);
+        return lt_vk_product_prepare(&plan->task, &needs, &tiling, &state->passes);
+    }
     const struct constants constants = {.THREADS = SIMPLE_THREADS,
                                         .X_TYPE = p->x_type,
                                         .W_TYPE = p->w_type,
@@ -68,13 +107,14 @@ static lathe_status prepare(struct lathe_plan *plan) {
                                         .TOKENS = knob[TOKENS],
                                         .K_LANES = knob[K_LANES],
                                         .GROUP_BLOCKS = 1};
-    struct kernel *kernel = plan->state;
+    struct kernel *kernel = &state->kernel;
     kernel->workgroups = workgroups_of(&plan->task, knob);
     return lt_vk_pipeline(gpu_of(plan->task.device), &lt_shader_any_shape, &constants, &kernel->pipeline);
 }
 
 static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
                             const struct operands *operands) {
+    if (plan->offer.knob[MATRICES]) return lt_vk_two_pass_enqueue(stream, plan, operands);
     struct arguments arguments = lt_vk_arguments(&plan->task, operands, lt_vk_grid(&plan->task.form, 1, 1));
     arguments.first = plan->task.problem.k;
     return launch(stream, plan->state, arguments);
@@ -84,8 +124,8 @@ const struct solver lt_vk_matmul_any_shape = {
     .name = "matmul_any_shape",
     .families = FAMILIES_PRODUCT,
     .any_shape = true,
-    .knobs = {"rows", "tokens", "k_lanes"},
-    .state_bytes = sizeof(struct kernel),
+    .knobs = {"rows", "tokens", "k_lanes", "matrices"},
+    .state_bytes = sizeof(union state),
     .offer = offer,
     .prepare = prepare,
     .enqueue = enqueue,

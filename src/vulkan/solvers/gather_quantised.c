@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum { MAX_ITEMS = 8, LONGEST_LAP = 8, PLAIN_LAP = 2, MOST_TOKENS = 64 };
-enum { SHARED_REGISTERS = 16 }; /* x and the decoders are not all live at once */
+enum { REUSED_REGISTERS = 16 }; /* x and the decoders are not all live at once */
 
 struct config {
     struct tiling tiling;
@@ -57,7 +57,7 @@ static void consider(const struct search *s, const struct config *config) {
     lt_vk_staging_work(s->task, &constants, stages, &work);
     lt_vk_span_work(s->task, &s->spans, t, stages, &work);
     work.workgroups = (double)workgroups;
-    work.registers += (double)s->spans.fragments.input_words * t->team_n - SHARED_REGISTERS;
+    work.registers += (double)s->spans.fragments.input_words * t->team_n - REUSED_REGISTERS;
     const bool fits =
         work.registers <= lt_vk_register_limit(constants.THREADS) && lt_vk_staging_items(&constants) <= MAX_ITEMS;
     /* Where a lane holds many rows nothing fits, but the least tilings are still offered. */

@@ -1,7 +1,8 @@
 /* im2col and then product.comp. For a matmul or a pointwise convolution, the first pass only converts x. */
+#include "vulkan/solvers/product.h"
+
 #include "base/number.h"
 #include "vulkan/solvers/table.h"
-#include "vulkan/solvers/two_pass.h"
 
 /* Drivers unroll a short lap of the main loop. The shader has a long one written out; at twice that length
  * the compiler spills the sums. */
@@ -18,27 +19,21 @@ static int64_t all_steps(const struct task *task, const struct fragments *f) {
     return ceil_div(task->form.channels * task->form.taps, f->k);
 }
 
-/* Returns the bytes of shared memory, or 0 if the tiling does not fit. */
-static int64_t lay_out(const struct task *task, const struct tiling *tiling, struct constants *constants,
-                       struct two_pass *passes) {
-    return lt_vk_two_pass_tile(task, (struct product_needs){best_fragments(task)}, tiling, constants, passes);
-}
-
-static void consider(const struct search *s, const struct tiling *t) {
-    if (!task_admits(s->task, t, sizeof *t)) return;
-    const struct fragments *f = &s->fragments;
+bool lt_vk_product_estimate(const struct task *task, const struct product_needs *needs, const struct tiling *t,
+                            struct offer *offer) {
+    const struct fragments *f = &needs->fragments;
     struct constants constants;
     struct two_pass passes;
-    const int64_t shared_bytes = lay_out(s->task, t, &constants, &passes);
-    if (!shared_bytes) return;
-    struct work work = lt_vk_tiling_work(s->task, &constants, shared_bytes);
-    const double steps = (double)ceil_div(all_steps(s->task, f), (int64_t)t->teams_k * t->splits);
+    const int64_t shared_bytes = lt_vk_two_pass_tile(task, *needs, t, &constants, &passes);
+    if (!shared_bytes) return false;
+    struct work work = lt_vk_tiling_work(task, &constants, shared_bytes);
+    const double steps = (double)ceil_div(all_steps(task, f), (int64_t)t->teams_k * t->splits);
     const double words = (double)(t->team_m * f->weight_words + t->team_n * f->input_words),
                  products = t->team_m * t->team_n;
     const double each_step =
         products * (f->on_matrices ? 2 : 16) + words / 4 + 2.0 * (t->team_m + t->team_n) / (t->ahead + 1);
     work.registers += (t->ahead + 1) * words + (f->on_matrices ? 24 : 56);
-    if (work.registers > lt_vk_register_limit(constants.THREADS)) return;
+    if (work.registers > lt_vk_register_limit(constants.THREADS)) return false;
     work.matrix_madds = f->on_matrices ? steps * products * (double)(teams_of(t) * f->m * f->n * f->k) : 0;
     work.instructions += steps * each_step * work.threads;
     work.code_instructions += each_step * (t->ahead + 1) * t->steps;
@@ -46,12 +41,17 @@ static void consider(const struct search *s, const struct tiling *t) {
     work.fetched_bytes += steps * t->teams_k *
                           (double)(f->weight_bytes * t->team_m * t->teams_m + f->input_bytes * t->team_n * t->teams_n);
     work.stages = steps / (t->steps > MOST_UNROLLED_STEPS ? 4 : t->ahead + 1);
-    work.memory_bytes += (double)(s->packing.bytes + passes.w.chunk_bytes);
-    struct offer offer = {.seconds = lt_vk_two_pass_seconds(s->task, &passes, work),
-                          .scratch_bytes = passes.scratch_bytes,
-                          .packing = s->packing};
+    work.memory_bytes += (double)(offer->packing.bytes + passes.w.chunk_bytes);
+    offer->seconds = lt_vk_two_pass_seconds(task, &passes, work);
+    offer->scratch_bytes = passes.scratch_bytes;
+    return true;
+}
+
+static void consider(const struct search *s, const struct tiling *t) {
+    if (!task_admits(s->task, t, sizeof *t)) return;
+    struct offer offer = {.packing = s->packing};
     memcpy(offer.knob, t, sizeof *t);
-    lt_offer(s->offers, &offer);
+    if (lt_vk_product_estimate(s->task, &(struct product_needs){s->fragments}, t, &offer)) lt_offer(s->offers, &offer);
 }
 
 /* They are for teams whose sums leave no registers for a deep ring, and take seconds to compile. A whole search offers
@@ -91,17 +91,24 @@ static const char *offer(const struct task *task, struct offers *offers) {
     return NULL;
 }
 
-static const struct shader *shader_for(const struct constants *c) {
-    if (!uses_matrices(c)) return &lt_shader_product;
-    return c->STEPS <= MOST_UNROLLED_STEPS ? &lt_shader_product_matrix : &lt_shader_product_long_laps;
+static const struct shader *shader_for(const struct product_needs *needs, const struct tiling *t) {
+    if (needs->any_shape) return &lt_shader_product_any_shape;
+    if (!needs->fragments.on_matrices) return &lt_shader_product;
+    return t->steps <= MOST_UNROLLED_STEPS ? &lt_shader_product_matrix : &lt_shader_product_long_laps;
+}
+
+lathe_status lt_vk_product_prepare(const struct task *task, const struct product_needs *needs,
+                                   const struct tiling *tiling, struct two_pass *passes) {
+    struct constants constants;
+    lt_vk_two_pass_tile(task, *needs, tiling, &constants, passes);
+    return lt_vk_two_pass_prepare(task, shader_for(needs, tiling), &constants, passes);
 }
 
 static lathe_status prepare(struct lathe_plan *plan) {
     struct tiling tiling;
     memcpy(&tiling, plan->offer.knob, sizeof tiling);
-    struct constants constants;
-    lay_out(&plan->task, &tiling, &constants, plan->state);
-    return lt_vk_two_pass_prepare(&plan->task, shader_for(&constants), &constants, plan->state);
+    return lt_vk_product_prepare(&plan->task, &(struct product_needs){best_fragments(&plan->task)}, &tiling,
+                                 plan->state);
 }
 
 #define PRODUCT_SOLVER(title, for_families)                                                                            \

@@ -3,6 +3,8 @@
 #include "base/quant.h"
 #include "vulkan/solvers/staging.h"
 
+enum { ANY_SHAPE_STEPS = 8 }; /* of a stage: as long as a head of attention, or most threads would idle on one */
+
 /* w, read as the x of the transposed product. */
 static struct task weights_as_input(const struct task *task) {
     struct task swapped = *task;
@@ -35,14 +37,14 @@ static void shape_conversion(const struct task *task, const struct product_needs
     c->PLAIN_ROWS = needs->plain_rows;
     lt_vk_role_constants(&needs->roles, c);
     /* A few long rows would leave most cores idle, so then each gets a large workgroup to itself. */
-    const bool row_by_row = f->on_matrices && !as_weights && !needs->plain_rows && c->LAYOUT != LATHE_PLANAR &&
-                            task->form.groups * all_positions(task) <= (int64_t)4 * gpu->base.info.cores &&
-                            stored_steps(c) >= 64;
+    const bool row_by_row =
+        f->on_matrices && !as_weights && !needs->plain_rows && !needs->any_shape && c->LAYOUT != LATHE_PLANAR &&
+        task->form.groups * all_positions(task) <= (int64_t)4 * gpu->base.info.cores && stored_steps(c) >= 64;
     c->THREADS = min64((row_by_row ? 16 : 8) * f->lanes, max_threads(gpu));
     c->TEAMS_K = c->BUFFERS = 1;
     const int64_t cells = min64((int64_t)4 * c->THREADS, gpu->hardware.limits.maxComputeSharedMemorySize / 40);
     int64_t positions = row_by_row ? 1 : max64(side_of(c), c->LAYOUT == LATHE_PLANAR ? f->lanes : 1);
-    c->STEPS = clamp64(cells / positions * f->cell / f->k, 1, stored_steps(c));
+    c->STEPS = clamp64(cells / positions * f->cell / f->k, 1, needs->any_shape ? ANY_SHAPE_STEPS : stored_steps(c));
     const int64_t span_steps = max64((int64_t)QUANT_BLOCK * c->K_CLASSES / f->k, 1);
     c->STEPS = max64(c->STEPS / span_steps, 1) * span_steps;
     while (!row_by_row && 2 * positions * c->STEPS * (f->k / f->cell) <= cells / 2) positions *= 2;
@@ -126,13 +128,24 @@ double lt_vk_two_pass_seconds(const struct task *task, const struct two_pass *pa
     return seconds + lt_vk_reduce_seconds(task, passes->needs.splits);
 }
 
+static lathe_status compile(const struct task *task, const struct product_needs *needs, const struct shader *shader,
+                            struct constants constants, VkPipeline *pipeline) {
+    if (needs->any_shape) {
+        constants.CHANNELS = task->form.channels % needs->fragments.cell ? 1 : needs->fragments.cell;
+        constants.FILTERS = 1;
+    }
+    return lt_vk_pipeline(gpu_of(task->device), shader, &constants, pipeline);
+}
+
 lathe_status lt_vk_two_pass_prepare(const struct task *task, const struct shader *product,
                                     const struct constants *constants, struct two_pass *passes) {
-    struct gpu *gpu = gpu_of(task->device);
-    const struct shader *columns = passes->needs.fragments.on_matrices ? &lt_shader_columns_matrix : &lt_shader_columns;
-    TRY(lt_vk_pipeline(gpu, columns, &passes->x.constants, &passes->x.pipeline));
-    if (!task->problem.packed) TRY(lt_vk_pipeline(gpu, columns, &passes->w.constants, &passes->w.pipeline));
-    TRY(lt_vk_pipeline(gpu, product, constants, &passes->product));
+    const struct product_needs *needs = &passes->needs;
+    const struct shader *columns = needs->any_shape               ? &lt_shader_columns_any_shape
+                                   : needs->fragments.on_matrices ? &lt_shader_columns_matrix
+                                                                  : &lt_shader_columns;
+    TRY(compile(task, needs, columns, passes->x.constants, &passes->x.pipeline));
+    if (!task->problem.packed) TRY(compile(task, needs, columns, passes->w.constants, &passes->w.pipeline));
+    TRY(compile(task, needs, product, *constants, &passes->product));
     return lt_vk_reduce_prepare(task, passes->needs.splits, &passes->reduce);
 }
 
@@ -149,7 +162,12 @@ lathe_status lt_vk_two_pass_enqueue(struct lathe_stream *stream, const struct la
     const int64_t rows = task->form.rows, positions = all_positions(task);
     const uint64_t x_copy = operands->scratch, w_copy = x_copy + passes->x.chunk_bytes,
                    partials = w_copy + passes->w.chunk_bytes;
-    struct arguments of_x = lt_vk_arguments(task, operands, lt_vk_grid(&task->form, 1, 1)), of_w = of_x, product = of_x;
+    struct arguments of_x = lt_vk_arguments(task, operands, lt_vk_grid(&task->form, 1, 1));
+    if (passes->needs.any_shape) {
+        of_x.extent[0] = (int32_t)task->form.channels;
+        of_x.extent[1] = (int32_t)rows;
+    }
+    struct arguments of_w = of_x, product = of_x;
     product.extra = of_x.extra = x_copy;
     product.x = of_x.y = x_copy + passes->x.scale_bytes;
     if (!task->problem.packed) {

@@ -11,6 +11,7 @@ struct product_needs {
     struct fragments fragments;
     int64_t tile_rows, tile_positions, splits;
     bool plain_rows;         /* ordinary f16 matrices, not fragments */
+    bool any_shape;          /* m and k are arguments, and nothing that is compiled depends on them */
     struct lane_roles roles; /* for quantised weights: the order of k that they need */
 };
 
