@@ -4,7 +4,7 @@
  * It multiplies in f32. It also tries a narrow type that x and w both have, unless precision=exact, since those
  * instructions take subnormal numbers for zero. Doubts are settled in oneDNN's favour: a
  * time is the least of its samples; the reorders to and from its own layout and type are timed apart, each with the
- * caches to itself; the residual is in y already; and padding of any mode costs what zeros do. */
+ * caches to itself; the residual is in y already; and x comes padded if the mode is not zeros. */
 #include "fatal.h"
 #include "sheet.h"
 #include "suite.h"
@@ -209,6 +209,9 @@ static void time_convolution(struct peer *peer, enum layout layout, int lifted) 
         gap[to] = p->dilation[a] - 1;
         pad[to] = p->pad[a];
         pad_end[to] = (p->pad_end[a] == LATHE_SAME_AS_PAD ? p->pad[a] : p->pad_end[a]) - p->output_pad[a];
+        if (p->pad_mode == LATHE_PAD_ZEROS) continue;
+        x_sizes[2 + to] += pad[to] + pad_end[to];
+        pad[to] = pad_end[to] = 0;
     }
     const dnnl_format_tag_t given = tags[p->layout == LATHE_PLANAR ? PLANAR : CHANNELS_LAST][rank - 3];
     dnnl_memory_desc_t d[DESCRIPTIONS] = {describe(rank, x_sizes, peer->type, tags[layout][rank - 3]),
