@@ -13,7 +13,8 @@ function(lathe_cpu_build isa)
   target_compile_options(lathe_cpu_${isa} PRIVATE -ffp-contract=fast ${build_FLAGS})
 endfunction()
 
-set(all load.c store.c multiply.c transform.c rows.c quantise.c repack.c quantised.c map.c peak.c table.c)
+set(all load.c store.c sink.c multiply_blocked.c multiply_planar.c multiply_depthwise.c multiply_indirect.c transform.c rows.c
+        quantise.c repack.c quantised.c map.c peak.c table.c)
 lathe_cpu_build(portable SOURCES ${all})
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
@@ -23,6 +24,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   lathe_cpu_build(avx2_vnni SOURCES quantised.c FLAGS ${avx2} -mavxvnni)
   lathe_cpu_build(avx512 SOURCES ${all} FLAGS ${avx512})
   lathe_cpu_build(avx512_vnni SOURCES quantised.c FLAGS ${avx512} -mavx512vnni)
+  lathe_cpu_build(avx512_bf16 SOURCES load_pairs.c multiply_blocked.c FLAGS ${avx512} -mavx512bf16 -DBF16_PAIRS)
   lathe_cpu_build(amx SOURCES amx.c FLAGS ${avx512} -mamx-tile -mamx-bf16)
   target_compile_definitions(lathe_cpu PRIVATE HAS_X86_KERNELS)
 elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)

@@ -25,6 +25,7 @@ const struct rates lt_cpu_cluster_rates = {
     .transform = 2.1,
     .straddle = 0.76,
     .depthwise_tap = 0.33,
+    .pair_product = 1,
     .amx_step = 28,
     .amx_tile = 40,
 };
@@ -48,6 +49,7 @@ const struct rates lt_cpu_mesh_rates = {
     .transform = 3.8,
     .straddle = 0.6,
     .depthwise_tap = 0.65,
+    .pair_product = 3, /* not fitted: it leaves this solver to tuning */
     .amx_step = 28,
     .amx_tile = 34,
 };
@@ -88,8 +90,9 @@ double lt_cpu_tile_cycles(const struct task *task, double rows, double vectors, 
     return terms * fmax(fmax(rows * vectors, loads) / 2, 4) + rows * vectors + rates_of(task)->tile;
 }
 
-double lt_cpu_blocked_cycles(const struct task *task, int64_t runs, int64_t length, int64_t vectors, int64_t terms) {
-    const int64_t most = min64(machine_of(task)->kernels->panel * PLANAR_ROWS / vectors, BLOCKED_ROWS);
+double lt_cpu_blocked_cycles(const struct task *task, int64_t runs, int64_t length, int64_t vectors, int64_t terms,
+                             bool strided) {
+    const int64_t most = blocked_rows(vectors, machine_of(task)->kernels->panel, strided);
     const double tiles = (double)ceil_div(length, most), rows = (double)length / tiles;
     return rates_of(task)->row +
            (double)runs * tiles *
@@ -106,8 +109,8 @@ double lt_cpu_overlapped(const struct task *task, double arithmetic, double fetc
     return fmax(arithmetic, fetching) + rates_of(task)->exposed * fmin(arithmetic, fetching);
 }
 
-double lt_cpu_move_cycles(const struct task *task, enum lathe_type type, int64_t step, bool transposing) {
-    const bool scalar = step > 1 && !(type == LATHE_F32 && (step == 2 || step == 4));
+double lt_cpu_move_cycles(const struct task *task, int64_t step, bool transposing) {
+    const bool scalar = step > 1 && step != 2 && step != 4;
     const struct rates *rates = rates_of(task);
     const double access = scalar ? 8 + (double)machine_of(task)->kernels->lanes : rates->move * (double)step;
     return access + (transposing ? rates->transpose : 0);
@@ -123,7 +126,7 @@ double lt_cpu_load_cycles(const struct task *task, const struct team *team, cons
     const int64_t lanes = machine_of(task)->kernels->lanes;
     const bool planar = form->x.channel != 1;
     const double rows = blocks * (double)window->strands * (double)window->rows, columns = (double)window->columns;
-    const double move = lt_cpu_move_cycles(task, task->problem.x_type, planar ? form->axis[WIDTH].stride : 1, planar);
+    const double move = lt_cpu_move_cycles(task, planar ? form->axis[WIDTH].stride : 1, planar);
     return rows * (rates_of(task)->row + move * (planar ? (double)round_up(window->columns, lanes) : columns)) +
            lt_cpu_tensor_cycles(task, team, rows * columns * 4 * (double)min64(channels, lanes),
                                 planar ? lt_cpu_run_bytes(task, window, window->columns) : 4.0 * (double)channels);
@@ -136,7 +139,7 @@ double lt_cpu_store_cycles(const struct task *task, const struct team *team, con
     const bool planar = form->y.channel != 1;
     const double rows = columns / (double)phases * (double)window->height;
     const double vectors = (double)(planar ? round_up(pixels, machine_of(task)->kernels->lanes) : pixels);
-    return rows * (rates_of(task)->row + vectors * lt_cpu_move_cycles(task, task->problem.y_type, 1, planar)) +
+    return rows * (rates_of(task)->row + vectors * lt_cpu_move_cycles(task, 1, planar)) +
            lt_cpu_tensor_cycles(task, team, rates_of(task)->writing * (double)task->shape.y_bytes,
                                 planar ? lt_cpu_run_bytes(task, window, pixels) : 4.0 * (double)filters);
 }

@@ -26,7 +26,8 @@ double lt_cpu_run_bytes(const struct task *task, const struct window *window, in
 double lt_cpu_tile_cycles(const struct task *task, double rows, double vectors, double loads, double terms);
 
 /* One multiply_blocked, with its operands in the first cache. */
-double lt_cpu_blocked_cycles(const struct task *task, int64_t runs, int64_t length, int64_t vectors, int64_t terms);
+double lt_cpu_blocked_cycles(const struct task *task, int64_t runs, int64_t length, int64_t vectors, int64_t terms,
+                             bool strided);
 
 /* The same on AMX. */
 double lt_cpu_amx_cycles(const struct task *task, int64_t length, int64_t vectors, int64_t terms);
@@ -35,7 +36,7 @@ double lt_cpu_amx_cycles(const struct task *task, int64_t length, int64_t vector
 double lt_cpu_overlapped(const struct task *task, double arithmetic, double fetching);
 
 /* Moving one vector between a tensor and scratch. */
-double lt_cpu_move_cycles(const struct task *task, enum lathe_type type, int64_t step, bool transposing);
+double lt_cpu_move_cycles(const struct task *task, int64_t step, bool transposing);
 
 /* Loading that many blocks of a window, `channels` at a time; storing that many columns, `filters` at a time. */
 double lt_cpu_load_cycles(const struct task *task, const struct team *team, const struct window *window, double blocks,

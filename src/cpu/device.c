@@ -12,9 +12,10 @@
 #include <sys/mman.h>
 
 static const struct solver *const solvers[] = {
-    &lt_cpu_im2col,    &lt_cpu_col2im, &lt_cpu_direct, &lt_cpu_patches,   &lt_cpu_pointwise, &lt_cpu_depthwise,
-    &lt_cpu_winograd,  &lt_cpu_matmul, &lt_cpu_matvec, &lt_cpu_quantised, &lt_cpu_amx,       &lt_cpu_map,
-    &lt_cpu_normalise, NULL,
+    &lt_cpu_im2col,    &lt_cpu_col2im,    &lt_cpu_direct,    &lt_cpu_patches,
+    &lt_cpu_pointwise, &lt_cpu_depthwise, &lt_cpu_indirect,  &lt_cpu_winograd,
+    &lt_cpu_matmul,    &lt_cpu_matvec,    &lt_cpu_quantised, &lt_cpu_bf16,
+    &lt_cpu_amx,       &lt_cpu_map,       &lt_cpu_normalise, NULL,
 };
 
 static lathe_status list_devices(struct lathe_device_info *infos, size_t capacity, size_t *count) {

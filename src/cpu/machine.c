@@ -66,6 +66,8 @@ static void choose_kernels(uint32_t without, struct machine *machine) {
     use(machine, LATHE_FEATURE_AVX2 | LATHE_FEATURE_AVX512, &lt_cpu_kernels_avx512, lt_cpu_multiply_quantised_avx512);
     if (wants_dot && extended.ecx & bit_AVX512VNNI)
         use(machine, LATHE_FEATURE_DOT, &lt_cpu_kernels_avx512, lt_cpu_multiply_quantised_avx512_vnni);
+    static const struct pair_kernels pairs = {lt_cpu_load_blocked_avx512_bf16, lt_cpu_multiply_blocked_avx512_bf16};
+    if (wants_dot && cpuid(7, 1).eax & bit_AVX512BF16) machine->pairs = &pairs;
     if (!(without & LATHE_FEATURE_AMX) && has_all(extended.edx, AMX_TILES_OF_BF16) &&
         has_all(saved_state(), SAVES_TILES) && may_use_tiles()) {
         machine->device.info.features |= LATHE_FEATURE_AMX;

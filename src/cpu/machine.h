@@ -18,6 +18,7 @@ struct rates {
     double move, transpose, row;               /* of a vector; of a row of them */
     double tile;                               /* entering and leaving a tile of registers */
     double transform, straddle, depthwise_tap; /* for each vector */
+    double pair_product;                       /* in multiply-adds of f32 */
     double amx_step, amx_tile;
 };
 
@@ -28,7 +29,8 @@ struct machine {
     struct lathe_device device;
     const struct kernels *kernels;
     multiply_rows_kernel *multiply_quantised;
-    const struct amx_kernels *amx; /* or NULL */
+    const struct pair_kernels *pairs; /* or NULL */
+    const struct amx_kernels *amx;    /* or NULL */
     const struct rates *rates;
     int64_t threads;
     int64_t l1_bytes, l2_bytes; /* of one core */

@@ -89,12 +89,13 @@ struct patch lt_cpu_patch(const struct worker *worker, const struct window *wind
                           .x = span[WIDTH]};
 }
 
-void lt_cpu_load_window(const struct worker *worker, const struct window *window, const struct place *place,
-                        int64_t channel, int64_t channels, int64_t strand_pitch, const struct blocks *to) {
+void lt_cpu_load_window(const struct worker *worker, load_blocked_kernel *load, const struct window *window,
+                        const struct place *place, int64_t channel, int64_t channels, int64_t strand_pitch,
+                        const struct blocks *to) {
     struct blocks blocks = *to;
     for (int64_t strand = 0; strand < window->strands; strand++, blocks.data += strand_pitch) {
         const struct patch patch = lt_cpu_patch(worker, window, place, strand, channel, channels);
-        worker->kernels->load_blocked(&patch, &blocks);
+        load(&patch, &blocks);
     }
 }
 

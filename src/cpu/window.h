@@ -70,8 +70,9 @@ struct patch lt_cpu_patch(const struct worker *worker, const struct window *wind
                           int64_t strand, int64_t channel, int64_t channels);
 
 /* Loads every strand in the blocked layout. */
-void lt_cpu_load_window(const struct worker *worker, const struct window *window, const struct place *place,
-                        int64_t channel, int64_t channels, int64_t strand_pitch, const struct blocks *to);
+void lt_cpu_load_window(const struct worker *worker, load_blocked_kernel *load, const struct window *window,
+                        const struct place *place, int64_t channel, int64_t channels, int64_t strand_pitch,
+                        const struct blocks *to);
 
 /* Stores the blocked sums of `columns` consecutive columns. A column is one phase of one vector of filters; those
  * given must be whole sets of the width's phases. Filters may run on into the groups that follow, up to `filters`. */

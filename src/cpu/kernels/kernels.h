@@ -17,6 +17,7 @@ enum {
     MAX_LANES = 16,
     FEWEST_TO_TRANSPOSE = 3, /* fewer channels than this are quicker to move one value at a time */
     BLOCKED_ROWS = 12,       /* the most pixels in a tile of registers; more would gain nothing, as each costs a load */
+    STRIDED_ROWS = 8,        /* the same where each pixel takes an address register */
     PLANAR_VECTORS = 8,      /* each takes an address register */
     PLANAR_ROWS = 6,         /* the most filters that multiply_planar takes at once */
 };
@@ -44,9 +45,10 @@ struct blocks {
 
 typedef void load_blocked_kernel(const struct patch *patch, const struct blocks *to);
 
-/* Here a vector holds neighbours in a row of planar x: the `taps` values from each coordinate of patch->x on. Each
- * channel takes as many blocks as those need. */
-typedef void load_runs_kernel(const struct patch *patch, int64_t taps, const struct blocks *to);
+/* Copies whole rows, as far as `taps` pixels from the last coordinate of patch->x. Channels-last x keeps its order, and
+ * so counts as one channel. May write a vector past the end of each row. */
+typedef void load_runs_kernel(const struct patch *patch, int64_t taps, float *to, int64_t channel_pitch,
+                              int64_t row_pitch);
 
 /* May write a vector past the end of each row. */
 typedef void load_planar_kernel(const struct patch *patch, float *to, int64_t channel_pitch, int64_t row_pitch);
@@ -81,11 +83,16 @@ typedef void store_planar_kernel(const struct sink *sink, const struct box *box,
 
 /* ---- Products ---- */
 
-/* Channels-last f32 that takes finished sums straight from the registers. */
+struct outlet;
+typedef void pour_pixels_kernel(const struct outlet *outlet, int64_t index, const float *sums, int64_t pitch,
+                                int64_t pixels);
+
+/* Channels-last y that takes each tile of sums as soon as it is done, so that writing goes on beside the arithmetic. */
 struct outlet {
-    float *y;
-    const float *bias; /* or NULL */
-    int64_t pixel_pitch, run_pitch;
+    const struct sink *sink;
+    pour_pixels_kernel *pour; /* NULL if the registers can be stored as they are, with the bias */
+    const float *bias;        /* or NULL */
+    int64_t first, filters, pixel_stride, run_stride;
 };
 
 /* sums[v][pixel][lane] (+)= x[offset[s] + pixel * lanes + i] * w[s][i][v][lane], over segments s and i < depth.
@@ -98,8 +105,17 @@ struct blocked_product {
     float *sums;
     int64_t vectors, sum_pitch; /* at most a panel */
     bool accumulate;
-    struct outlet outlet; /* if it has a y, the result goes there. Only multiply_blocked heeds it */
+    /* Only multiply_blocked heeds these. */
+    struct outlet outlet; /* if it has a sink, the result goes there */
+    int64_t pixel_stride; /* of x, in place of `lanes`; or zero */
+    bool x_is_far;        /* with such a stride: x is the caller's own, and one segment */
 };
+
+/* How many pixels it takes at once. */
+static inline __attribute__((always_inline)) int blocked_rows(int64_t vectors, int64_t panel, bool strided) {
+    const int64_t fit = panel * PLANAR_ROWS / vectors, most = strided ? STRIDED_ROWS : BLOCKED_ROWS;
+    return (int)(fit < most ? fit : most);
+}
 
 typedef void multiply_blocked_kernel(const struct blocked_product *product);
 
@@ -124,6 +140,31 @@ typedef void multiply_planar_kernel(const struct planar_product *product);
 
 /* sums[pixel][lane] = x[offset[s] + pixel * lanes + lane] * w[s][lane], over segments s: no lane meets another. */
 typedef void multiply_depthwise_kernel(const struct blocked_product *product);
+
+enum { NEIGHBOURS = 3 };
+
+/* Up to that many taps that read neighbouring pixels of a window, and so share their loads. */
+struct neighbours {
+    int32_t offset, tap, taps;
+};
+
+/* The depthwise product for one run of channels-last x, from where it is straight to the box of y. In place of a window
+ * there is a table with the address of each of its pixels. w is [block][tap][lane]. */
+struct indirect_product {
+    enum lathe_type type;
+    const void *const *pixels;
+    const float *w;
+    const struct neighbours *neighbours;
+    int64_t count, taps;
+    int64_t period;  /* from a tap to its neighbour */
+    bool far;        /* the tensors are not in the core's own caches */
+    int64_t fetched; /* pixels of x to fetch ahead for each output */
+    const struct sink *sink;
+};
+
+enum { INDIRECT_PIXELS = 4 }; /* the table must serve a run that is rounded up to a multiple of this */
+
+typedef void multiply_indirect_kernel(const struct indirect_product *product, const struct box *box);
 
 /* ---- Winograd's transforms, along one axis ---- */
 
@@ -233,9 +274,11 @@ struct kernels {
     load_planar_kernel *load_planar;
     store_blocked_kernel *store_blocked;
     store_planar_kernel *store_planar;
+    pour_pixels_kernel *pour_pixels;
     multiply_blocked_kernel *multiply_blocked;
     multiply_planar_kernel *multiply_planar;
     multiply_depthwise_kernel *multiply_depthwise;
+    multiply_indirect_kernel *multiply_indirect;
     multiply_rows_kernel *multiply_rows;
     transform_kernel *transform_input, *transform_output;
     quantise_kernel *quantise;
@@ -253,6 +296,17 @@ multiply_rows_kernel lt_cpu_multiply_quantised_portable, lt_cpu_multiply_quantis
     lt_cpu_multiply_quantised_neon, lt_cpu_multiply_quantised_neon_dot;
 
 extern const struct kernels lt_cpu_kernels_portable, lt_cpu_kernels_avx2, lt_cpu_kernels_avx512, lt_cpu_kernels_neon;
+
+/* ---- Dot products of bf16 ---- */
+
+/* Here each float of the window and of the weights stands for two neighbouring channels, as bf16. */
+struct pair_kernels {
+    load_blocked_kernel *load;
+    multiply_blocked_kernel *multiply;
+};
+
+load_blocked_kernel lt_cpu_load_blocked_avx512_bf16;
+multiply_blocked_kernel lt_cpu_multiply_blocked_avx512_bf16;
 
 /* ---- AMX ---- */
 

@@ -66,11 +66,22 @@ struct curve KERNEL(fit)(const struct lathe_problem *problem, const void *x, int
     return problem->op == LATHE_SOFTMAX ? fit_softmax(span, problem->scale) : fit_group_norm(span, problem->epsilon);
 }
 
-INLINE vec strand_at(const struct strand *strand, int64_t at, int64_t count) {
-    return load_elements(strand->type, strand->data, strand->first + at * strand->step, strand->step, count);
+static __attribute__((noinline)) vec gather(struct strand strand, int64_t at, int64_t count) {
+    return load_elements(strand.type, strand.data, strand.first + at * strand.step, strand.step, count);
 }
 
+INLINE vec strand_at(const struct strand *strand, int64_t at, int64_t count) {
+    return strand->step == 1 ? load_run(strand->type, strand->data, strand->first + at, count)
+                             : gather(*strand, at, count);
+}
+
+#define HALF_LANE(i) ((i) / 2)
+
 INLINE vec repeated_at(const struct mapping *m, int64_t at, int64_t count) {
+    if (m->repeat == 2) {
+        const vec sources = strand_at(&m->x, at / 2, (count + 1) / 2);
+        return SHUFFLE(sources, sources, HALF_LANE);
+    }
     float values[LANES] = {0};
     for (int64_t i = 0, source = at / m->repeat, phase = at % m->repeat; i < count; i++) {
         values[i] = number_load(m->x.type, m->x.data, m->x.first + source * m->x.step);
@@ -86,24 +97,34 @@ INLINE vec constant_of(const struct strand *strand, float absent) {
     return splat(strand->data ? number_load(strand->type, strand->data, strand->first) : absent);
 }
 
-INLINE void map_vector(const struct sink *sink, const struct mapping *m, int64_t at, int64_t count, vec w, vec bias) {
-    vec value = (m->repeat > 1 ? repeated_at(m, at, count) : strand_at(&m->x, at, count)) - m->curve.centre;
-    if (m->curve.rate > 0) value = decay(value * m->curve.rate);
-    if (m->w.step) w = strand_at(&m->w, at, count);
-    if (m->bias.step) bias = strand_at(&m->bias, at, count);
-    pour(sink, m->first + at, 1, count, value * m->curve.factor * w + bias);
+INLINE void map_vectors(const struct sink *sink, const struct mapping *m, int vectors, int64_t at, int64_t count, vec w,
+                        vec bias) {
+    vec value[ABREAST];
+#define EACH UNROLLED for (int v = 0; v < vectors; v++) value[v] =
+    if (m->repeat > 1) {
+        EACH repeated_at(m, at + v * LANES, count) - m->curve.centre;
+    } else {
+        EACH strand_at(&m->x, at + v * LANES, count) - m->curve.centre;
+    }
+    if (m->curve.rate > 0) {
+        EACH decay(value[v] * m->curve.rate);
+    }
+    EACH value[v] * m->curve.factor *(m->w.step ? strand_at(&m->w, at + v * LANES, count) : w) +
+        (m->bias.step ? strand_at(&m->bias, at + v * LANES, count) : bias);
+#undef EACH
+    pour(sink, vectors, value, m->first + at, LANES, count);
 }
 
 static __attribute__((noinline)) void map_end(const struct sink *sink, const struct mapping *m, int64_t at, vec w,
                                               vec bias) {
-    map_vector(sink, m, at, m->count - at, w, bias);
+    for (; at < m->count; at += LANES) map_vectors(sink, m, 1, at, min64(LANES, m->count - at), w, bias);
 }
 
-void KERNEL(map)(const struct sink *given_sink, const struct mapping *given) {
+INTERLEAVED void KERNEL(map)(const struct sink *given_sink, const struct mapping *given) {
     const struct sink sink = *given_sink; /* copies, which no store to y can change */
     const struct mapping m = *given;
     const vec w = constant_of(&m.w, 1), bias = constant_of(&m.bias, -0.0F); /* adding +0 would lose the sign of -0 */
     int64_t at = 0;
-    for (; at + LANES <= m.count; at += LANES) map_vector(&sink, &m, at, LANES, w, bias);
+    for (; at + ABREAST * LANES <= m.count; at += ABREAST * LANES) map_vectors(&sink, &m, ABREAST, at, LANES, w, bias);
     if (at < m.count) map_end(given_sink, given, at, w, bias);
 }

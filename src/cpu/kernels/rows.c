@@ -46,9 +46,7 @@ INLINE void dot_rows(const struct row_product *p, enum lathe_type type) {
 }
 
 void KERNEL(multiply_rows)(const struct row_product *product) {
-    switch (product->type) {
-    case LATHE_F16: dot_rows(product, LATHE_F16); break;
-    case LATHE_BF16: dot_rows(product, LATHE_BF16); break;
-    default: dot_rows(product, LATHE_F32);
-    }
+#define BODY(type) dot_rows(product, type)
+    WITH_DENSE_TYPE(product->type, BODY)
+#undef BODY
 }

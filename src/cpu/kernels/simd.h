@@ -69,6 +69,16 @@ INLINE vec splat(float value) { return value - (vec){0}; }
 INLINE vec load(const float *from) { return *(const unaligned_vec *)from; }
 INLINE void store(float *to, vec value) { *(unaligned_vec *)to = value; }
 INLINE vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
+
+/* choose(value < limit, yes, no), of which compilers make several instructions. */
+INLINE vec if_below(vec value, float limit, vec yes, vec no) {
+#if defined(__AVX512F__)
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(value, splat(limit), _CMP_LT_OQ), no, yes);
+#else
+    return choose(value < limit, yes, no);
+#endif
+}
+
 INLINE vec magnitude(vec value) { return (vec)((ivec)value & INT32_MAX); }
 INLINE vec to_floats(ivec value) { return __builtin_convertvector(value, vec); }
 
@@ -175,35 +185,78 @@ INLINE vec load_halves(enum lathe_type type, const void *from) {
     return widen(type, bits);
 }
 
-/* Every other one of the first `reach` values, which fill two vectors at most. */
-INLINE vec load_evens(const float *from, int64_t reach) {
-    const vec low = load_first(from, min64(reach, LANES));
-    const vec high = reach > LANES ? load_first(from + LANES, reach - LANES) : splat(0);
+/* As load_first and store_first, for any dense type. */
+INLINE vec load_run(enum lathe_type type, const void *data, int64_t index, int64_t count) {
+    if (type == LATHE_F32) return load_first((const float *)data + index, count);
+    const uint16_t *from = (const uint16_t *)data + index;
+#if defined(__AVX512F__)
+    return widen(type, (halves)_mm256_maskz_loadu_epi16((__mmask16)((1U << count) - 1), from));
+#else
+    if (count == LANES) return load_halves(type, from);
+#if defined(__AVX2__) /* whose masks take two at a time */
+    const halves even = (halves)_mm_maskload_epi32(
+        (const void *)from, _mm_cmpgt_epi32(_mm_set1_epi32((int)count / 2), _mm_setr_epi32(0, 1, 2, 3)));
+    if (count % 2 == 0) return widen(type, even);
+    const halves lanes = {EACH_LANE(SAME_LANE)};
+    return widen(type, even | ((halves)(lanes == (uint16_t)(count - 1)) & from[count - 1]));
+#else
+    return widen(type, (halves){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0});
+#endif
+#endif
+}
+
+INLINE void store_run(enum lathe_type type, void *data, int64_t index, vec value, int64_t count) {
+    if (type == LATHE_F32) {
+        store_first((float *)data + index, value, count);
+        return;
+    }
+    uint16_t *to = (uint16_t *)data + index;
+    const halves bits = narrow(type, value);
+    if (count == LANES) {
+        memcpy(to, &bits, sizeof bits);
+        return;
+    }
+#if defined(__AVX512F__)
+    _mm256_mask_storeu_epi16(to, (__mmask16)((1U << count) - 1), (__m256i)bits);
+#else
+    for (int i = 0; i < count; i++) to[i] = bits[i];
+#endif
+}
+
+/* Every other one of `reach` elements, which fill two vectors at most. */
+INLINE vec load_evens(enum lathe_type type, const void *data, int64_t index, int64_t reach) {
+    const vec low = load_run(type, data, index, min64(reach, LANES));
+    const vec high = reach > LANES ? load_run(type, data, index + LANES, reach - LANES) : splat(0);
     return SHUFFLE(low, high, EVEN_LANE);
 }
 
 /* Elements `index`, `index + step`... of a tensor of any dense type, into the first `count` lanes. */
 INLINE vec load_elements(enum lathe_type type, const void *data, int64_t index, int64_t step, int64_t count) {
+    if (step == 1) return load_run(type, data, index, count);
+    const int64_t reach = max64(step * (count - 1) + 1, 0);
+    if (step == 2) return load_evens(type, data, index, reach);
+    if (step == 4) {
+        const vec low = load_evens(type, data, index, min64(reach, 2 * LANES));
+        const vec high = reach > 2 * LANES ? load_evens(type, data, index + 2 * LANES, reach - 2 * LANES) : splat(0);
+        return SHUFFLE(low, high, EVEN_LANE);
+    }
     if (type == LATHE_F32) {
-        const float *from = (const float *)data + index;
-        if (step == 1) return load_first(from, count);
-        const int64_t reach = max64(step * (count - 1) + 1, 0);
-        if (step == 2) return load_evens(from, reach);
-        if (step == 4) {
-            const vec low = load_evens(from, min64(reach, 2 * LANES));
-            const vec high = reach > 2 * LANES ? load_evens(from + 2 * LANES, reach - 2 * LANES) : splat(0);
-            return SHUFFLE(low, high, EVEN_LANE);
-        }
         float values[LANES] = {0};
-        for (int64_t i = 0; i < count; i++) values[i] = from[i * step];
+        for (int64_t i = 0; i < count; i++) values[i] = ((const float *)data)[index + i * step];
         return load(values);
     }
-    const uint16_t *from = (const uint16_t *)data + index;
-    if (step == 1 && count == LANES) return load_halves(type, from);
     uint16_t bits[LANES] = {0};
-    for (int64_t i = 0; i < count; i++) bits[i] = from[i * step];
+    for (int64_t i = 0; i < count; i++) bits[i] = ((const uint16_t *)data)[index + i * step];
     return load_halves(type, bits);
 }
+
+/* Calls `body(type)` with the type a constant. */
+#define WITH_DENSE_TYPE(type, body)                                                                                    \
+    switch (type) {                                                                                                    \
+    case LATHE_F16: body(LATHE_F16); break;                                                                            \
+    case LATHE_BF16: body(LATHE_BF16); break;                                                                          \
+    default: body(LATHE_F32);                                                                                          \
+    }
 
 #define ZIP_LOW(i) ((i) / 4 * 4 + (i) % 4 / 2 + (i) % 2 * LANES)
 #define ZIP_HIGH(i) (ZIP_LOW(i) + 2)
@@ -267,9 +320,11 @@ load_runs_kernel KERNEL(load_runs);
 load_planar_kernel KERNEL(load_planar);
 store_blocked_kernel KERNEL(store_blocked);
 store_planar_kernel KERNEL(store_planar);
+pour_pixels_kernel KERNEL(pour_pixels);
 multiply_blocked_kernel KERNEL(multiply_blocked);
 multiply_planar_kernel KERNEL(multiply_planar);
 multiply_depthwise_kernel KERNEL(multiply_depthwise);
+multiply_indirect_kernel KERNEL(multiply_indirect);
 multiply_rows_kernel KERNEL(multiply_rows);
 transform_kernel KERNEL(transform_input), KERNEL(transform_output);
 quantise_kernel KERNEL(quantise);

@@ -11,13 +11,16 @@
 struct blocked {
     struct job job;
     unsigned method;
-    struct panels panels;    /* the terms are [tap][block][channel], or with runs [tap of the window][block][tap] */
+    load_blocked_kernel *load;
+    multiply_blocked_kernel *multiply;
+    struct panels panels;    /* the terms are [tap][block][channel], or with runs [tap of the window][block][run] */
     struct window window;    /* stored as [block][strand][y][x][lane] */
     int64_t columns, splits; /* of one item; items of one tile */
     int64_t taps;            /* of the window */
     int64_t blocks;          /* in the window at one time: all of them, unless there is one tap */
-    bool writes_y;           /* with no copy in between, where a tile and its filters are whole */
-    int64_t strand_pitch, block_pitch, sum_row_pitch, column_pitch;
+    bool reads_x;            /* with no copy in between */
+    bool writes_y;           /* likewise, where the whole of a tile reaches x */
+    int64_t pixel_pitch, row_pitch, strand_pitch, block_pitch, sum_row_pitch, column_pitch;
     int64_t offsets_at, window_at, sums_at, extra_at; /* in scratch; the last is a panel, or col2im's columns */
 };
 
@@ -37,14 +40,21 @@ static struct form window_form(const struct form *form, unsigned method) {
     return served;
 }
 
+static int64_t channels_in_term(unsigned method) { return method & BLOCKED_PAIRS ? 2 : 1; }
+
 static struct panels panels_of(const struct task *task, unsigned method) {
     struct panels panels = lt_cpu_panels(task);
     if (method & BLOCKED_RUNS) {
-        const int64_t taps = task->form.axis[WIDTH].taps, parts = ceil_div(taps, panels.lanes);
-        panels.depth = ceil_div(taps, parts);
-        panels.blocks = task->form.channels * parts;
+        const int64_t together = task->form.x.axis[WIDTH];
+        panels.depth = task->form.axis[WIDTH].taps * together;
+        panels.blocks = task->form.channels / together;
     }
-    if (method & BLOCKED_VERBATIM) panels.depth = min64(panels.lanes, task->form.channels);
+    const int64_t terms = ceil_div(task->form.channels, channels_in_term(method));
+    if (method & BLOCKED_PAIRS) {
+        panels.blocks = ceil_div(terms, panels.lanes);
+        panels.depth = ceil_div(terms, panels.blocks);
+    }
+    if (method & BLOCKED_VERBATIM) panels.depth = min64(panels.lanes, terms);
     if (method & BLOCKED_AMX) {
         panels.depth = panels.lanes;
         panels.blocks = round_up(panels.blocks, 2);
@@ -76,15 +86,21 @@ static void arrange(const void *context, const float *row, float *terms, int64_t
 static void arrange_runs(const void *context, const float *row, float *terms, int64_t pitch) {
     const struct arrangement *a = context;
     const int64_t taps = a->form->taps, across = a->form->axis[WIDTH].taps, lanes = a->panels.lanes;
-    const int64_t padded = a->panels.blocks / a->form->channels * a->panels.depth;
+    const int64_t together = a->form->x.axis[WIDTH];
     for (int64_t first = 0; first < taps; first += across)
-        for (int64_t c = 0; c < a->form->channels; c++)
-            for (int64_t tap = 0; tap < padded; tap++, terms += pitch) {
-                if (tap < across)
-                    memcpy(terms, row + (c * taps + first + tap) * lanes, lanes * sizeof *row);
-                else
-                    memset(terms, 0, lanes * sizeof *row);
-            }
+        for (int64_t c = 0; c < a->form->channels; c += together)
+            for (int64_t i = 0; i < a->panels.depth; i++, terms += pitch)
+                memcpy(terms, row + ((c + i % together) * taps + first + i / together) * lanes, lanes * sizeof *row);
+}
+
+static void arrange_pairs(const void *context, const float *row, float *terms, int64_t pitch) {
+    const struct arrangement *a = context;
+    const int64_t taps = a->form->taps, channels = a->form->channels, lanes = a->panels.lanes;
+    for (int64_t tap = 0; tap < taps; tap++)
+        for (int64_t c = 0; c < 2 * a->panels.blocks * a->panels.depth; c += 2, terms += pitch)
+            for (int64_t lane = 0, at = (c * taps + tap) * lanes; lane < lanes; lane++, at++)
+                terms[lane] = f32_from_bits((c < channels ? f32_bits(row[at]) >> 16 : 0) |
+                                            (c + 1 < channels ? f32_bits(row[at + taps * lanes]) : 0));
 }
 
 static void split_panel(const struct machine *machine, float *panel, int64_t segments, int64_t vectors) {
@@ -99,7 +115,8 @@ static lathe_status pack(const struct task *task, const struct packing *packing,
     const struct arrangement a = {&task->form, panels_of(task, method)};
     const struct panels *panels = &a.panels;
     float *weights = lt_cpu_pack_bias(task, bias, packed);
-    TRY(lt_cpu_pack_panels(task, panels, method & BLOCKED_RUNS ? arrange_runs : arrange, &a, w, weights));
+    arrange_function *order = method & BLOCKED_RUNS ? arrange_runs : method & BLOCKED_PAIRS ? arrange_pairs : arrange;
+    TRY(lt_cpu_pack_panels(task, panels, order, &a, w, weights));
     if (method & BLOCKED_AMX)
         for (int64_t group = 0; group < task->form.groups; group++)
             for (int64_t column = 0; column < panels->columns; column += panels->width)
@@ -116,12 +133,14 @@ static void make_panel(const struct worker *worker, int64_t group, int64_t colum
     const int64_t row = group * p->m + column * lanes, rows = min64(pitch, p->m - column * lanes);
     const int64_t terms = product->segments * product->depth;
     if (!type_is_quantised(p->w_type)) {
+        const bool pairs = ((const struct blocked *)worker->state)->method & BLOCKED_PAIRS;
+        const int64_t length = pairs ? p->k / 2 : p->k;
         const struct patch patch = {.data = (const char *)worker->w + row * p->k * type_bytes(p->w_type),
-                                    .type = p->w_type,
+                                    .type = pairs ? LATHE_F32 : p->w_type,
                                     .channels = rows,
-                                    .channel_stride = p->k,
+                                    .channel_stride = length,
                                     .y = {0, 1, 1, 1, 1},
-                                    .x = {term, 1, terms, p->k, 1}};
+                                    .x = {term, 1, terms, length, 1}};
         worker->kernels->load_blocked(&patch, &(struct blocks){panel, product->vectors, lanes, lanes, pitch});
         return;
     }
@@ -140,11 +159,12 @@ static void load_window(const struct worker *worker, const struct place *place, 
     if (b->method & BLOCKED_RUNS) {
         for (int64_t strand = 0; strand < b->window.strands; strand++, to.data += b->strand_pitch) {
             const struct patch patch = lt_cpu_patch(worker, &b->window, place, strand, 0, form->channels);
-            worker->kernels->load_runs(&patch, form->axis[WIDTH].taps, &to);
+            worker->kernels->load_runs(&patch, form->axis[WIDTH].taps, to.data, b->block_pitch, b->row_pitch);
         }
         return;
     }
-    lt_cpu_load_window(worker, &b->window, place, block * depth, form->channels - block * depth, b->strand_pitch, &to);
+    const int64_t channel = block * depth * channels_in_term(b->method);
+    lt_cpu_load_window(worker, b->load, &b->window, place, channel, form->channels - channel, b->strand_pitch, &to);
     if (!(b->method & BLOCKED_AMX)) return;
     for (float *pair = worker->scratch + b->window_at; blocks > 0; blocks -= 2, pair += 2 * b->block_pitch)
         machine_of(worker->task)->amx->split(pair, pair + b->block_pitch, b->window.strands * b->strand_pitch);
@@ -153,8 +173,7 @@ static void load_window(const struct worker *worker, const struct place *place, 
 static void list_offsets(const struct worker *worker, int32_t *offset) {
     const struct blocked *b = worker->state;
     const struct form form = window_form(&worker->task->form, b->method);
-    const int64_t lanes = b->panels.lanes;
-    lt_cpu_list_taps(&form, &b->window, b->strand_pitch, b->window.columns * lanes, lanes, offset);
+    lt_cpu_list_taps(&form, &b->window, b->strand_pitch, b->row_pitch, b->pixel_pitch, offset);
     /* From the end, since the list grows in place. */
     for (int64_t tap = b->taps - 1; tap >= 0; tap--)
         for (int64_t block = b->blocks - 1; block >= 0; block--)
@@ -165,7 +184,7 @@ static void multiply_then_scatter(const struct worker *worker, const struct plac
                                   const struct blocked_product *whole) {
     const struct blocked *b = worker->state;
     const struct form *form = &worker->task->form;
-    const int64_t lanes = b->panels.lanes, row_pitch = b->window.columns * lanes;
+    const int64_t lanes = b->panels.lanes, row_pitch = b->row_pitch;
     struct blocked_product product = *whole;
     product.segments = b->blocks;
     product.runs = 1;
@@ -206,12 +225,29 @@ static struct reach reach_of(const struct worker *worker, const struct place *pl
                                      begin};
 }
 
-static struct outlet outlet_at(const struct worker *worker, const struct place *place, int64_t column) {
+static struct outlet outlet_at(const struct worker *worker, const struct place *place, int64_t column,
+                               int64_t vectors) {
     const struct form *form = &worker->task->form;
     const int64_t filter = column * worker->kernels->lanes;
-    return (struct outlet){(float *)worker->sink.y + element_at(&form->y, place) + filter,
+    const int64_t filters = min64(vectors * worker->kernels->lanes, form->filters - filter);
+    const bool as_they_are = sums_are_y(worker->task) && filters == vectors * worker->kernels->lanes;
+    return (struct outlet){&worker->sink,
+                           as_they_are ? NULL : worker->kernels->pour_pixels,
                            worker->bias ? worker->bias + place->group * form->bias_group_stride + filter : NULL,
-                           form->y.axis[WIDTH], form->y.axis[HEIGHT]};
+                           element_at(&form->y, place) + filter,
+                           filters,
+                           form->y.axis[WIDTH],
+                           form->y.axis[HEIGHT]};
+}
+
+static void read_in_place(const struct worker *worker, const struct place *place, struct blocked_product *product) {
+    const struct form *form = &worker->task->form;
+    const int64_t width = channels_in_term(((const struct blocked *)worker->state)->method);
+    product->x = (const float *)worker->x + element_at(&form->x, place) / width;
+    product->pixel_stride = form->x.axis[WIDTH] / width;
+    product->x_is_far = true;
+    product->segments = 1;
+    product->depth = form->channels / width;
 }
 
 static void multiply_panel(const struct worker *worker, const struct place *place, const struct reach reach[AXES],
@@ -221,22 +257,23 @@ static void multiply_panel(const struct worker *worker, const struct place *plac
     const struct blocked *b = worker->state;
     const struct panels *panels = &b->panels;
     /* AMX wants long runs, and so computes the gaps between rows as well. */
-    const bool amx = b->method & BLOCKED_AMX, one_run = amx || x.count == b->window.columns;
+    const bool amx = b->method & BLOCKED_AMX, one_run = amx || x.count * b->pixel_pitch == b->row_pitch;
     struct blocked_product product = {
-        .x = worker->scratch + b->window_at + (y.first * b->window.columns + x.first) * panels->lanes,
+        .x = worker->scratch + b->window_at + y.first * b->row_pitch + x.first * b->pixel_pitch,
         .offset = (const int32_t *)(worker->scratch + b->offsets_at),
         .segments = b->taps * min64(b->blocks, panels->blocks - block),
         .depth = panels->depth,
         .runs = one_run ? 1 : y.count,
         .length = x.count + (one_run ? (y.count - 1) * b->window.columns : 0),
-        .x_run_pitch = b->window.columns * panels->lanes,
+        .x_run_pitch = b->row_pitch,
         .sum_run_pitch = b->sum_row_pitch,
         .sums = sums + y.first * b->sum_row_pitch + x.first * panels->lanes,
         .vectors = min64(panels->width, panels->columns - column),
         .sum_pitch = b->column_pitch,
         .accumulate = block > 0,
+        .pixel_stride = b->method & BLOCKED_RUNS ? b->pixel_pitch : 0,
     };
-    if (to_y) product.outlet = outlet_at(worker, place, column);
+    if (to_y) product.outlet = outlet_at(worker, place, column, product.vectors);
     const int64_t term = block * panels->depth;
     if (b->method & BLOCKED_VERBATIM) {
         make_panel(worker, place->group, column, term, &product, worker->scratch + b->extra_at);
@@ -247,10 +284,11 @@ static void multiply_panel(const struct worker *worker, const struct place *plac
         product.w = (const float *)worker->w + panel_start(panels, place->group, column) +
                     term * product.vectors * panels->lanes;
     }
+    if (b->reads_x) read_in_place(worker, place, &product);
     if (b->method & BLOCKED_COL2IM)
         multiply_then_scatter(worker, place, column, &product);
     else
-        (amx ? machine_of(worker->task)->amx->multiply : worker->kernels->multiply_blocked)(&product);
+        b->multiply(&product);
 }
 
 static void run(const struct worker *worker, int64_t item) {
@@ -261,7 +299,7 @@ static void run(const struct worker *worker, int64_t item) {
     const int64_t end = min64(first + b->columns, panels->columns);
     const struct place place = lt_cpu_place(form, b->window.height, b->window.width, tile);
     const bool one_pass = b->blocks == panels->blocks;
-    const bool loaded = one_pass && worker->previous >= 0 && worker->previous / b->splits == tile;
+    const bool loaded = b->reads_x || (one_pass && worker->previous >= 0 && worker->previous / b->splits == tile);
     if (worker->previous < 0) list_offsets(worker, (int32_t *)(worker->scratch + b->offsets_at));
     const struct reach reach[AXES] = {[HEIGHT] = reach_of(worker, &place, HEIGHT), reach_of(worker, &place, WIDTH)};
     const bool all_reach = reach[HEIGHT].count == place.height && reach[WIDTH].count == place.width;
@@ -274,7 +312,7 @@ static void run(const struct worker *worker, int64_t item) {
             const int64_t columns = min64(panels->slab, end - slab);
             float *sums = worker->scratch + b->sums_at + (one_pass ? 0 : slab - first) * b->column_pitch;
             const bool last = block + b->blocks >= panels->blocks;
-            const bool to_y = last && b->writes_y && all_reach && (slab + columns) * panels->lanes <= form->filters;
+            const bool to_y = last && b->writes_y && all_reach;
             for (int64_t c = 0; c < columns; c += panels->width)
                 multiply_panel(worker, &place, reach, slab + c, block, sums + c * b->column_pitch, to_y);
             if (last && !to_y)
@@ -289,29 +327,40 @@ static void run(const struct worker *worker, int64_t item) {
 static struct blocked lay_out(const struct task *task, unsigned method, const int32_t *knob) {
     const struct form *form = &task->form;
     const struct form served = window_form(form, method);
+    const struct machine *machine = machine_of(task);
     struct blocked b = {.job = {{knob[KNOB_THREADS]}, run},
                         .method = method,
+                        .load = method & BLOCKED_PAIRS ? machine->pairs->load : machine->kernels->load_blocked,
+                        .multiply = method & BLOCKED_PAIRS ? machine->pairs->multiply
+                                    : method & BLOCKED_AMX ? machine->amx->multiply
+                                                           : machine->kernels->multiply_blocked,
                         .panels = panels_of(task, method),
                         .window = lt_cpu_window(&served, knob[KNOB_HEIGHT], knob[KNOB_WIDTH], true),
                         .taps = served.taps};
     const int64_t lanes = b.panels.lanes;
     b.columns = knob[KNOB_FILTERS] / lanes;
     b.splits = ceil_div(b.panels.columns, b.columns);
-    b.blocks = min64(round_up(ceil_div(knob[KNOB_CHANNELS], b.panels.depth), 2), b.panels.blocks);
-    if (method & BLOCKED_RUNS) b.blocks = b.panels.blocks;
-    b.strand_pitch = lt_cpu_odd_pitch(saturating_mul(b.window.rows, b.window.columns * lanes));
+    b.blocks =
+        min64(round_up(ceil_div(knob[KNOB_CHANNELS], b.panels.depth * channels_in_term(method)), 2), b.panels.blocks);
+    b.reads_x = !knob[KNOB_CHANNELS];
+    if (method & BLOCKED_RUNS || b.reads_x) b.blocks = b.panels.blocks;
+    b.pixel_pitch =
+        method & BLOCKED_RUNS ? min64(saturating_mul(form->axis[WIDTH].stride, form->x.axis[WIDTH]), INT32_MAX) : lanes;
+    b.row_pitch = b.window.columns * b.pixel_pitch + (method & BLOCKED_RUNS ? b.panels.depth + lanes : 0);
+    b.strand_pitch = lt_cpu_odd_pitch(saturating_mul(b.window.rows, b.row_pitch));
     b.block_pitch = lt_cpu_odd_pitch(saturating_mul(b.window.strands, b.strand_pitch));
     const int64_t overhang = method & BLOCKED_AMX ? AMX_ROWS * lanes : 0;
     b.sum_row_pitch = (method & BLOCKED_AMX ? b.window.columns : b.window.width) * lanes;
     b.column_pitch = lt_cpu_odd_pitch(b.window.height * b.sum_row_pitch + overhang);
     /* Rows that are one run in the window must be one in y too. */
-    b.writes_y = sums_are_y(task) && form->y.channel == 1 && !(method & BLOCKED_AMX) &&
-                 (b.window.height == 1 || b.window.width < b.window.columns || b.window.width == form->axis[WIDTH].out);
+    b.writes_y = !form->transposed && form->y.channel == 1 && !(method & BLOCKED_AMX) &&
+                 (b.window.height == 1 || b.window.width * b.pixel_pitch < b.row_pitch ||
+                  b.window.width == form->axis[WIDTH].out);
 
     struct team *team = &b.job.team;
     team->items = form->groups * lt_cpu_tile_count(form, b.window.height, b.window.width) * b.splits;
     b.offsets_at = lt_cpu_reserve(team, b.taps * b.blocks);
-    b.window_at = lt_cpu_reserve(team, b.blocks * b.block_pitch + overhang);
+    b.window_at = lt_cpu_reserve(team, b.reads_x ? 0 : b.blocks * b.block_pitch + overhang);
     b.sums_at = lt_cpu_reserve(team, (b.blocks == b.panels.blocks ? b.panels.slab : b.columns) * b.column_pitch);
     if (method & BLOCKED_VERBATIM) b.extra_at = lt_cpu_reserve(team, b.blocks * lanes * b.panels.width * lanes);
     if (method & BLOCKED_COL2IM) b.extra_at = lt_cpu_reserve(team, b.panels.width * b.strand_pitch);
@@ -326,7 +375,7 @@ static double panel_cycles(const struct task *task, const struct blocked *b, int
     const double making =
         !(b->method & BLOCKED_VERBATIM)
             ? 0
-            : (double)terms * (double)width * lt_cpu_move_cycles(task, type, type_is_quantised(type) ? 2 : 1, true);
+            : (double)terms * (double)width * lt_cpu_move_cycles(task, type_is_quantised(type) ? 2 : 1, true);
     if (b->method & BLOCKED_AMX) {
         /* Nothing fetches x ahead of the tile unit, and it reads the window again for each row of taps. */
         const double bytes = 4.0 * (double)(b->panels.blocks * b->block_pitch),
@@ -335,12 +384,16 @@ static double panel_cycles(const struct task *task, const struct blocked *b, int
                lt_cpu_fetch_cycles(task, &b->job.team, bytes * (double)task->form.axis[HEIGHT].taps, own);
     }
     if (b->method & BLOCKED_COL2IM)
-        return (double)taps * (lt_cpu_blocked_cycles(task, 1, window->rows * window->columns, width, terms / taps) +
-                               (double)width * (rates_of(task)->item + (double)(positions * b->panels.lanes) / 2));
-    const int64_t runs = window->width == window->columns ? 1 : window->height;
-    /* Each run is a loop of its own, with a prefetch for each pixel. */
-    const int64_t starts = b->method & BLOCKED_RUNS ? positions * b->taps * b->panels.blocks : 0;
-    return making + (double)starts + lt_cpu_blocked_cycles(task, runs, positions / runs, width, terms);
+        return (double)taps *
+               (lt_cpu_blocked_cycles(task, 1, window->rows * window->columns, width, terms / taps, false) +
+                (double)width * (rates_of(task)->item + (double)(positions * b->panels.lanes) / 2));
+    const int64_t runs = window->width * b->pixel_pitch == b->row_pitch ? 1 : window->height;
+    const bool strided = b->reads_x || b->method & BLOCKED_RUNS;
+    /* Each run is a loop of its own. */
+    const int64_t starts = b->method & BLOCKED_RUNS ? positions * b->taps * b->panels.blocks / 4 : 0;
+    const double product = b->method & BLOCKED_PAIRS ? rates_of(task)->pair_product : 1;
+    return making + (double)starts +
+           product * lt_cpu_blocked_cycles(task, runs, positions / runs, width, terms, strided);
 }
 
 /* `loads` counts whole windows. */
@@ -349,13 +402,9 @@ static double load_cycles(const struct task *task, const struct blocked *b, doub
     const double blocks = loads * (double)b->panels.blocks;
     if (!(b->method & BLOCKED_RUNS))
         return lt_cpu_load_cycles(task, &b->job.team, window, blocks, b->blocks * b->panels.depth);
-    const double rows = blocks * (double)window->strands * (double)window->rows, columns = (double)window->columns;
-    const int64_t pixels = window->columns * task->form.axis[WIDTH].stride;
-    /* A run is part of a vector, at any alignment; those of a narrow type are read one value at a time. */
-    const enum lathe_type type = task->problem.x_type;
-    const double move = 4 * rates_of(task)->move + lt_cpu_move_cycles(task, type, type == LATHE_F32 ? 1 : 2, false);
-    return rows * (rates_of(task)->row + columns * move) +
-           lt_cpu_tensor_cycles(task, &b->job.team, 4 * rows * (double)pixels, lt_cpu_run_bytes(task, window, pixels));
+    const double rows = blocks * (double)window->strands * (double)window->rows, length = (double)b->row_pitch;
+    return rows * (rates_of(task)->row + length / (double)b->panels.lanes * 2 * rates_of(task)->move) +
+           lt_cpu_tensor_cycles(task, &b->job.team, 4 * rows * length, lt_cpu_run_bytes(task, window, b->row_pitch));
 }
 
 static double cycles_of(const struct task *task, const struct blocked *b) {
@@ -371,6 +420,19 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
     const double weights = (double)panels->terms * panel_bytes,
                  sums = (double)(window->height * window->width) * panel_bytes;
 
+    const double storing =
+        lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, panels->slab * panels->lanes);
+    if (b->reads_x) {
+        /* Each tile of registers reads the whole panel, and each panel the whole tile of x. */
+        const double x = (double)(window->width * panels->terms) * 4, far = (double)task->shape.x_bytes;
+        const double rereads = (double)ceil_div(window->width, blocked_rows(width, panels->width, true));
+        const double near = lt_cpu_fetch_cycles(task, team, weights, weights * count + x) +
+                            lt_cpu_fetch_cycles(task, team, weights * (rereads - 1), weights) +
+                            lt_cpu_fetch_cycles(task, team, x, x + weights);
+        return storing + tiles * count * rates_of(task)->item +
+               lt_cpu_overlapped(task, tiles * count * panel_cycles(task, b, width),
+                                 tiles * count * near + lt_cpu_tensor_cycles(task, team, far, far));
+    }
     const double loads = passes > 1 ? items : lt_cpu_first_visits(team, tiles, items);
     const double fetch =
         lt_cpu_fetch_cycles(task, team, weights, weights * count + own) +
@@ -378,7 +440,7 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
     return load_cycles(task, b, loads) +
            tiles * count *
                (lt_cpu_overlapped(task, panel_cycles(task, b, width), fetch) + passes * rates_of(task)->item) +
-           lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, panels->slab * panels->lanes);
+           storing;
 }
 
 static void offer_one(const struct task *task, unsigned method, struct offer *offer, struct offers *offers) {
@@ -386,8 +448,18 @@ static void offer_one(const struct task *task, unsigned method, struct offer *of
     const struct blocked b = lay_out(task, method, offer->knob);
     /* With the whole window at hand, splitting the filters serves only to feed more threads. */
     const int64_t threads = b.job.team.threads, tiles = b.job.team.items / b.splits;
-    if (offer->knob[KNOB_CHANNELS] < task->form.channels || b.splits == 1 || (threads > 1 && tiles < 8 * threads))
+    if (b.blocks < b.panels.blocks || b.splits == 1 || (threads > 1 && tiles < 8 * threads))
         lt_cpu_offer(task, &b.job.team, cycles_of(task, &b), offer, offers);
+}
+
+/* With many filters the copy costs next to nothing, and makes x kinder to the caches. */
+static bool may_read_x(const struct task *task, unsigned method) {
+    enum { MOST_FILTERS = 256, MOST_CHANNELS = 4096 };
+    const struct form *form = &task->form;
+    const bool whole_terms = method & BLOCKED_PAIRS ? form->channels % 2 == 0 : task->problem.x_type == LATHE_F32;
+    return whole_terms && !(method & BLOCKED_AMX) && !form->transposed && form_is_pointwise(form) &&
+           form->x.channel == 1 && form->positions == form->axis[WIDTH].out && form->filters <= MOST_FILTERS &&
+           form->channels <= MOST_CHANNELS;
 }
 
 /* Offers one tile with each way to split the filters and the channels. */
@@ -399,8 +471,10 @@ static void offer_tile(const struct task *task, unsigned method, struct offer *o
     for (int64_t columns = 0; (columns = lt_cpu_next_size(panels.columns, panels.slab, columns));) {
         if (columns * panels.lanes > max64(MOST_FILTERS, min64(panels.slab * panels.lanes, INT32_MAX))) break;
         offer->knob[KNOB_FILTERS] = (int32_t)(columns * panels.lanes);
+        offer->knob[KNOB_CHANNELS] = 0;
+        if (may_read_x(task, method)) offer_one(task, method, offer, offers);
         for (int64_t most = FEWEST_CHANNELS;; most *= 2) {
-            const bool whole = !divisible || most > MOST_CHANNELS || most >= form->channels;
+            const bool whole = !divisible || most > MOST_CHANNELS * channels_in_term(method) || most >= form->channels;
             offer->knob[KNOB_CHANNELS] = (int32_t)(whole ? form->channels : most);
             offer_one(task, method, offer, offers);
             if (whole) break;
@@ -415,7 +489,7 @@ void lt_cpu_offer_blocked(const struct task *task, unsigned method, int32_t vari
     struct offer offer = {.knob[KNOB_VARIANT] = variant,
                           .packing = {pack,
                                       lt_cpu_panels_bytes(task, &panels),
-                                      {(int32_t)(method & (BLOCKED_AMX | BLOCKED_RUNS)),
+                                      {(int32_t)(method & (BLOCKED_AMX | BLOCKED_RUNS | BLOCKED_PAIRS)),
                                        method & BLOCKED_RUNS ? (int32_t)axis[WIDTH].taps : 0}}};
     if (method & BLOCKED_VERBATIM) offer.packing = lt_cpu_verbatim(task);
     const int64_t unit =

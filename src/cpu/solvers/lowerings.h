@@ -9,7 +9,7 @@ enum {
     KNOB_HEIGHT, /* of a tile */
     KNOB_WIDTH,
     KNOB_FILTERS,  /* that one item computes, times the phases; if planar, they may span groups */
-    KNOB_CHANNELS, /* in the window at one time */
+    KNOB_CHANNELS, /* in the window at one time; if blocked, 0 reads x in place */
     KNOB_VARIANT,
 };
 
@@ -30,7 +30,8 @@ enum blocked_method {
     BLOCKED_VERBATIM = 1 << 0, /* a matmul's w is turned into panels as it is used */
     BLOCKED_COL2IM = 1 << 1,   /* each tap is multiplied by the whole window, and then added where it belongs */
     BLOCKED_AMX = 1 << 2,      /* both operands are split into two bf16 parts, for three products on the tile unit */
-    BLOCKED_RUNS = 1 << 3,     /* a block holds the taps of one row of the kernel, not channels */
+    BLOCKED_RUNS = 1 << 3,     /* the window is rows of x as they are, and a row of the kernel one run in them */
+    BLOCKED_PAIRS = 1 << 4,    /* x and w stay bf16, and a term is two channels */
 };
 
 /* `variant` is what the offers get for KNOB_VARIANT. */

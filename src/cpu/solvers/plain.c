@@ -75,8 +75,12 @@ const struct solver lt_cpu_direct = {.name = "direct",
 static const char *offer_patches(const struct task *task, struct offers *offers) {
     const struct form *form = &task->form;
     const struct form_axis *width = &form->axis[WIDTH];
-    if (form->x.axis[WIDTH] != 1 || width->dilation > 1) return "needs planar x, and no dilation along the width";
-    if (width->taps == 1 || (width->stride <= 2 && width->taps <= form->channels))
+    const bool planar = form->x.axis[WIDTH] == 1;
+    if ((!planar && form->groups > 1) || width->dilation > 1)
+        return "needs planar x or one group, and no dilation along the width";
+    if (!planar && 2 * form->channels > machine_of(task)->kernels->lanes)
+        return "is for few channels, if they are last";
+    if (width->taps == 1 || (planar && width->stride <= 2 && width->taps <= form->channels))
         return "is for wide strides, or for kernels that are wider than the channels are many";
     lt_cpu_offer_blocked(task, BLOCKED_RUNS, 0, offers);
     return NULL;
@@ -115,6 +119,29 @@ const struct solver lt_cpu_matmul = {.name = "matmul",
                                      .offer = offer_matmul,
                                      .prepare = prepare_matmul,
                                      PLAIN_SOLVER};
+
+static const char *offer_bf16(const struct task *task, struct offers *offers) {
+    const struct lathe_problem *p = &task->problem;
+    if (!machine_of(task)->pairs) return "needs the features dot and avx512, with products of bf16";
+    if (p->x_type != LATHE_BF16 || p->w_type != LATHE_BF16) return "is for x and w of bf16";
+    if (p->precision == LATHE_EXACT) return "takes subnormal numbers for zero, which precision=exact forbids";
+    if (!p->packed && p->k % 2) return "needs an even k, or packed weights";
+    if (p->packed) lt_cpu_offer_blocked(task, BLOCKED_PAIRS, false, offers);
+    if (p->op == LATHE_MATMUL && p->k % 2 == 0)
+        lt_cpu_offer_blocked(task, BLOCKED_PAIRS | BLOCKED_VERBATIM, true, offers);
+    return NULL;
+}
+
+static lathe_status prepare_bf16(struct lathe_plan *plan) {
+    return lt_cpu_prepare_blocked(plan, BLOCKED_PAIRS | (plan->offer.knob[KNOB_VARIANT] ? BLOCKED_VERBATIM : 0));
+}
+
+const struct solver lt_cpu_bf16 = {.name = "bf16",
+                                   .families = FAMILY_DENSE | FAMILY_POINTWISE | FAMILY_TRANSPOSED | FAMILIES_PRODUCT,
+                                   .knobs = {TILE_KNOBS, "verbatim"},
+                                   .offer = offer_bf16,
+                                   .prepare = prepare_bf16,
+                                   PLAIN_SOLVER};
 
 static const char *offer_amx(const struct task *task, struct offers *offers) {
     if (!machine_of(task)->amx) return "needs the feature amx";

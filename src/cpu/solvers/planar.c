@@ -183,10 +183,10 @@ static struct planar lay_out(const struct task *task, enum planar_method method,
 }
 
 /* One vector to or from a tensor whose pixels are `step` apart, when `channels` are moved together. */
-static double move_cycles(const struct task *task, enum lathe_type type, int64_t step, int64_t channels) {
+static double move_cycles(const struct task *task, int64_t step, int64_t channels) {
     if (task->problem.layout == LATHE_PLANAR || channels < FEWEST_TO_TRANSPOSE)
-        return lt_cpu_move_cycles(task, type, step, false);
-    return lt_cpu_move_cycles(task, type, 1, true) * (double)round_up(channels, machine_of(task)->kernels->lanes) /
+        return lt_cpu_move_cycles(task, step, false);
+    return lt_cpu_move_cycles(task, 1, true) * (double)round_up(channels, machine_of(task)->kernels->lanes) /
            (double)channels;
 }
 
@@ -213,8 +213,7 @@ static double load_cycles(const struct task *task, const struct planar *p, doubl
         run_bytes(task, window, window->columns, p->groups * p->channels, task->problem.in_channels));
     if (p->reads_x) return reading;
     return reading +
-           lines * (rates_of(task)->row / 2 +
-                    (double)vectors * move_cycles(task, task->problem.x_type, step, p->groups * p->channels)) +
+           lines * (rates_of(task)->row / 2 + (double)vectors * move_cycles(task, step, p->groups * p->channels)) +
            2 * rates_of(task)->row * (double)team->items *
                (double)(window->strands * ceil_div(form->channels, p->channels)) +
            lt_cpu_fetch_cycles(task, team, lines * line_bytes, 4.0 * (double)team->floats);
@@ -254,7 +253,7 @@ static double store_cycles(const struct task *task, const struct planar *p, doub
                              run_bytes(task, &p->window, p->window.width, filters, task->problem.out_channels));
     if (p->writes_y) return writing;
     const bool scattered = form->axis[WIDTH].phases * form->y.axis[WIDTH] > 1;
-    const double move = move_cycles(task, task->problem.y_type, scattered ? INT32_MAX : 1, filters);
+    const double move = move_cycles(task, scattered ? INT32_MAX : 1, filters);
     return writing + lines * ((double)vectors * move + rates->row / 4) +
            lt_cpu_fetch_cycles(task, team, lines * 4 * (double)p->window.width, 4.0 * (double)team->floats) +
            (p->groups == 1 ? 2 * rates->row * lines / (double)(p->window.height * p->band) : 0);

@@ -339,7 +339,7 @@ static double cycles_of(const struct task *task, const struct winograd *w) {
     const bool chunked = s->x.chunks > 1;
     const double arithmetic =
         (double)s->points * lt_cpu_blocked_cycles(task, chunked ? rows : 1, chunked ? across : rows * across, width,
-                                                  panels->terms / s->points);
+                                                  panels->terms / s->points, false);
     const double products = (double)width * points * vector;
     const double fetch = lt_cpu_fetch_cycles(task, team, weights, weights * count + own) +
                          lt_cpu_fetch_cycles(task, team, inputs + products, weights + own);
