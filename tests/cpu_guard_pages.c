@@ -44,6 +44,7 @@ static const char *const awkward[] = {
     "matmul m=16 n=19 k=32 packed=0 w=q8_0",
     "matmul m=32 n=2 k=512 packed=0 w=q4_K batch=2",
     "matmul m=32 n=9 k=256 packed=0 w=q6_K",
+    "matmul m=19 n=5 k=256 packed=0 w=q4_K precision=exact",
     "matmul m=24 n=1 k=64 packed=0 w=int4 nibbles=m",
     "matmul m=24 n=4 k=64 packed=0 w=int4 nibbles=k",
     "elementwise n=2 c=19 in=1 gain=channel bias=1 w=f16 act=silu",

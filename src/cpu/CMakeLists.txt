@@ -14,7 +14,7 @@ function(lathe_cpu_build isa)
 endfunction()
 
 set(all load.c store.c sink.c multiply_blocked.c multiply_planar.c multiply_depthwise.c multiply_indirect.c transform.c rows.c
-        quantise.c repack.c quantised.c map.c peak.c table.c)
+        quantise.c repack.c quantised.c decoded.c map.c peak.c table.c)
 lathe_cpu_build(portable SOURCES ${all})
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")

@@ -200,7 +200,7 @@ struct row_product {
 };
 
 /* For multiply_rows, x is f32 with each row padded by zeros to whole vectors, and w is as the caller has it. For
- * multiply_quantised, they are what `quantise` and `repack` make. */
+ * multiply_quantised, they are what `quantise` and `repack` make. multiply_decoded takes f32 x and repacked w. */
 typedef void multiply_rows_kernel(const struct row_product *product);
 
 enum { ROUNDED_BLOCK_BYTES = 48 }; /* what 32 values of x take when quantised */
@@ -279,7 +279,7 @@ struct kernels {
     multiply_planar_kernel *multiply_planar;
     multiply_depthwise_kernel *multiply_depthwise;
     multiply_indirect_kernel *multiply_indirect;
-    multiply_rows_kernel *multiply_rows;
+    multiply_rows_kernel *multiply_rows, *multiply_decoded;
     transform_kernel *transform_input, *transform_output;
     quantise_kernel *quantise;
     repack_kernel *repack;

@@ -89,6 +89,11 @@ INLINE vec offset_of(const char *tail, const struct factors *factors) {
     return factors->offset * to_floats((ivec)(load_pairs(tail) >> 8));
 }
 
+/* The value of each lane's i-th code of a step. */
+INLINE vec weight_of(uvec codes, int i, int32_t zero, vec scale, vec offset) {
+    return scale * to_floats((ivec)(codes >> 8 * i & 0xff) - zero) - offset;
+}
+
 #define WITH_QUANTISED_TYPE(type, body)                                                                                \
     switch (type) {                                                                                                    \
     case LATHE_Q4_0: body(LATHE_Q4_0); break;                                                                          \

@@ -167,9 +167,7 @@ INLINE void expand(enum lathe_type type, const char *w, int64_t blocks, float *t
         for (int s = 0; s < STEPS; s++) {
             const uvec codes = codes_of(w, bits_of(type), s);
             const vec scale = scale_of(type, tail, &factors, 2 * s / STEPS);
-            UNROLLED for (int i = 0; i < 4; i++, to += pitch) {
-                store(to, scale * to_floats((ivec)(codes >> 8 * i & 0xff) - zero) - offset);
-            }
+            UNROLLED for (int i = 0; i < 4; i++, to += pitch) { store(to, weight_of(codes, i, zero, scale, offset)); }
         }
     }
 }

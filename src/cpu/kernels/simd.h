@@ -325,7 +325,7 @@ multiply_blocked_kernel KERNEL(multiply_blocked);
 multiply_planar_kernel KERNEL(multiply_planar);
 multiply_depthwise_kernel KERNEL(multiply_depthwise);
 multiply_indirect_kernel KERNEL(multiply_indirect);
-multiply_rows_kernel KERNEL(multiply_rows);
+multiply_rows_kernel KERNEL(multiply_rows), KERNEL(multiply_decoded);
 transform_kernel KERNEL(transform_input), KERNEL(transform_output);
 quantise_kernel KERNEL(quantise);
 repack_kernel KERNEL(repack);

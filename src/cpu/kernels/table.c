@@ -14,6 +14,7 @@ const struct kernels KERNEL(kernels) = {
     .multiply_depthwise = KERNEL(multiply_depthwise),
     .multiply_indirect = KERNEL(multiply_indirect),
     .multiply_rows = KERNEL(multiply_rows),
+    .multiply_decoded = KERNEL(multiply_decoded),
     .transform_input = KERNEL(transform_input),
     .transform_output = KERNEL(transform_output),
     .quantise = KERNEL(quantise),

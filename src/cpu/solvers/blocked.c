@@ -8,6 +8,8 @@
 #include "cpu/panels.h"
 #include "cpu/solvers/lowerings.h"
 
+#include <math.h>
+
 struct blocked {
     struct job job;
     unsigned method;
@@ -54,7 +56,7 @@ static struct panels panels_of(const struct task *task, unsigned method) {
         panels.blocks = ceil_div(terms, panels.lanes);
         panels.depth = ceil_div(terms, panels.blocks);
     }
-    if (method & BLOCKED_VERBATIM) panels.depth = min64(panels.lanes, terms);
+    if (type_is_quantised(task->problem.w_type)) panels.depth = panels.lanes;
     if (method & BLOCKED_AMX) {
         panels.depth = panels.lanes;
         panels.blocks = round_up(panels.blocks, 2);
@@ -375,7 +377,7 @@ static double panel_cycles(const struct task *task, const struct blocked *b, int
     const double making =
         !(b->method & BLOCKED_VERBATIM)
             ? 0
-            : (double)terms * (double)width * lt_cpu_move_cycles(task, type_is_quantised(type) ? 2 : 1, true);
+            : (double)terms * (double)width * lt_cpu_move_cycles(task, type_is_quantised(type) ? 4 : 1, true);
     if (b->method & BLOCKED_AMX) {
         /* Nothing fetches x ahead of the tile unit, and it reads the window again for each row of taps. */
         const double bytes = 4.0 * (double)(b->panels.blocks * b->block_pitch),
@@ -422,22 +424,28 @@ static double cycles_of(const struct task *task, const struct blocked *b) {
 
     const double storing =
         lt_cpu_store_cycles(task, team, window, tiles * (double)panels->columns, panels->slab * panels->lanes);
+    /* A mat-vec's weights are in no cache. Nothing hides the reading of those that panels are made from. */
+    const bool verbatim = b->method & BLOCKED_VERBATIM, once = task->family == FAMILY_MATVEC;
+    const double footprint = once && !verbatim ? INFINITY : weights * count, w_bytes = (double)task->shape.w_bytes;
+    const double reading = verbatim ? lt_cpu_fetch_cycles(task, team, w_bytes * tiles / (double)task->form.groups,
+                                                          once ? INFINITY : w_bytes)
+                                    : 0;
     if (b->reads_x) {
         /* Each tile of registers reads the whole panel, and each panel the whole tile of x. */
         const double x = (double)(window->width * panels->terms) * 4, far = (double)task->shape.x_bytes;
         const double rereads = (double)ceil_div(window->width, blocked_rows(width, panels->width, true));
-        const double near = lt_cpu_fetch_cycles(task, team, weights, weights * count + x) +
+        const double near = lt_cpu_fetch_cycles(task, team, weights, footprint + x) +
                             lt_cpu_fetch_cycles(task, team, weights * (rereads - 1), weights) +
                             lt_cpu_fetch_cycles(task, team, x, x + weights);
-        return storing + tiles * count * rates_of(task)->item +
+        return reading + storing + tiles * count * rates_of(task)->item +
                lt_cpu_overlapped(task, tiles * count * panel_cycles(task, b, width),
                                  tiles * count * near + lt_cpu_tensor_cycles(task, team, far, far));
     }
     const double loads = passes > 1 ? items : lt_cpu_first_visits(team, tiles, items);
     const double fetch =
-        lt_cpu_fetch_cycles(task, team, weights, weights * count + own) +
+        lt_cpu_fetch_cycles(task, team, weights, footprint + own) +
         lt_cpu_fetch_cycles(task, team, 4.0 * (double)(panels->blocks * b->block_pitch) + 2 * (passes - 1) * sums, own);
-    return load_cycles(task, b, loads) +
+    return reading + load_cycles(task, b, loads) +
            tiles * count *
                (lt_cpu_overlapped(task, panel_cycles(task, b, width), fetch) + passes * rates_of(task)->item) +
            storing;
@@ -454,7 +462,7 @@ static void offer_one(const struct task *task, unsigned method, struct offer *of
 
 /* With many filters the copy costs next to nothing, and makes x kinder to the caches. */
 static bool may_read_x(const struct task *task, unsigned method) {
-    enum { MOST_FILTERS = 256, MOST_CHANNELS = 4096 };
+    enum { MOST_FILTERS = 256, MOST_CHANNELS = 16384 };
     const struct form *form = &task->form;
     const bool whole_terms = method & BLOCKED_PAIRS ? form->channels % 2 == 0 : task->problem.x_type == LATHE_F32;
     return whole_terms && !(method & BLOCKED_AMX) && !form->transposed && form_is_pointwise(form) &&

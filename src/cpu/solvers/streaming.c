@@ -1,5 +1,6 @@
 /* Matmuls that stream the weights past a few rows of x, a vector of filters at a time: `matvec` for dense weights, and
- * `quantised`, which rounds x to eight bits. Each thread converts x for itself, which is quicker than a barrier. */
+ * `quantised`, which rounds x to eight bits unless precision=exact. Each thread converts x for itself, which is quicker
+ * than a barrier. */
 #include "base/arith.h"
 #include "base/number.h"
 #include "base/quant.h"
@@ -21,6 +22,10 @@ struct streaming {
     int64_t rows, filters, splits; /* of one item; items for the same rows */
     int64_t x_at, sums_at, repacked_at;
 };
+
+static bool rounds_x(const struct lathe_problem *p) {
+    return type_is_quantised(p->w_type) && p->precision == LATHE_FAST;
+}
 
 static int64_t column_bytes(const struct task *task) {
     return repacked_row_bytes(task->problem.w_type, task->problem.k) * machine_of(task)->kernels->lanes;
@@ -56,7 +61,7 @@ static void convert_x(const struct worker *worker, const struct place *place, in
     const struct lathe_problem *p = &worker->task->problem;
     const int64_t first = (place->group * p->n + place->origin[WIDTH]) * p->k;
     const char *x = (const char *)worker->x + first * type_bytes(p->x_type);
-    if (type_is_quantised(p->w_type)) {
+    if (rounds_x(p)) {
         worker->kernels->quantise(x, p->x_type, place->width, p->k, p->w_type, weights_of(worker, place->group, filter),
                                   to);
         return;
@@ -86,7 +91,7 @@ static void multiply_column(const struct worker *worker, int64_t group, int64_t 
         worker->kernels->repack(&matrix, group * p->m + filter, product->filters, repacked);
         product->w = repacked;
     }
-    machine_of(task)->multiply_quantised(product);
+    (rounds_x(p) ? machine_of(task)->multiply_quantised : worker->kernels->multiply_decoded)(product);
 }
 
 static void run(const struct worker *worker, int64_t item) {
@@ -116,8 +121,8 @@ static const char *first_weights(const struct worker *worker, int64_t item) {
 
 static int64_t x_row_floats(const struct task *task) {
     const int64_t k = task->problem.k;
-    return type_is_quantised(task->problem.w_type) ? k / QUANT_BLOCK * ROUNDED_BLOCK_BYTES / (int64_t)sizeof(float)
-                                                   : round_up(k, machine_of(task)->kernels->lanes);
+    return rounds_x(&task->problem) ? k / QUANT_BLOCK * ROUNDED_BLOCK_BYTES / (int64_t)sizeof(float)
+                                    : round_up(k, machine_of(task)->kernels->lanes);
 }
 
 static struct streaming lay_out(const struct task *task, const int32_t *knob) {
@@ -141,10 +146,13 @@ static double cycles_of(const struct task *task, const struct streaming *s) {
     const double tiles = (double)team->items / (double)s->splits, columns = ceil((double)p->m / lanes);
     const double x_bytes = 4 * rows * (double)x_row_floats(task);
     double convert = rows * k / lanes * 2, arithmetic = (k + 8 * lanes) * fmax(rows, 2) * 0.6;
-    if (type_is_quantised(p->w_type)) {
+    if (rounds_x(p)) {
         const double dot = machine->device.info.features & LATHE_FEATURE_DOT ? 6 : 12;
         convert = rows * k;
         arithmetic = k / QUANT_BLOCK * (rows * dot + ceil(rows / 8) * 4 + (p->packed ? 0 : 25));
+    } else if (type_is_quantised(p->w_type)) {
+        const int64_t bands = s->rows / 4 + s->rows % 4;
+        arithmetic = k * (rows / 2 + 1.25 * (double)bands + (p->packed ? 0 : 0.8));
     }
     const double weights = (double)task->shape.w_bytes / (double)p->batch / columns;
     const double footprint = task->family == FAMILY_MATVEC ? INFINITY : weights * columns + x_bytes;
@@ -181,7 +189,6 @@ static const char *offer_dense(const struct task *task, struct offers *offers) {
 static const char *offer_quantised(const struct task *task, struct offers *offers) {
     const struct lathe_problem *p = &task->problem;
     if (!type_is_quantised(p->w_type)) return "is for quantised weights";
-    if (p->precision == LATHE_EXACT) return "rounds x to eight bits, which precision=exact forbids";
     const int64_t columns = p->batch * ceil_div(p->m, machine_of(task)->kernels->lanes);
     offer_all(task,
               p->packed ? (struct packing){pack, lt_cpu_bias_bytes(task) + columns * column_bytes(task)}
