@@ -94,33 +94,49 @@ static void add_term(struct sum *sum, double term) {
     sum->squares += term * term;
 }
 
-static void add_tap(const struct reference *r, const struct inputs *inputs, const struct spot *spot, int64_t tap,
-                    int64_t pixel, struct sum *sum) {
+/* One tap of all the channels of a group. */
+struct column {
+    int64_t channels, w_first, w_step, x_first, x_step;
+    bool in_padding;
+};
+
+static inline void add_column(enum lathe_type w_type, enum lathe_type x_type, const struct inputs *inputs,
+                              struct column at, struct sum *sum) {
+    for (int64_t c = 0; c < at.channels; c++) {
+        const double w = number_load(w_type, inputs->w, at.w_first + c * at.w_step);
+        sum->weights += fabs(w);
+        if (!at.in_padding) add_term(sum, w * number_load(x_type, inputs->x, at.x_first + c * at.x_step));
+    }
+    sum->terms += at.in_padding ? 0 : at.channels;
+}
+
+static struct sum conv_sum(const struct reference *r, const struct inputs *inputs, const struct spot *spot) {
     const struct lathe_problem *p = &r->problem;
     const int64_t channels = r->channels / p->groups, group = spot->filter / (r->filters / p->groups);
-    const int64_t w_first = lt_reference_w_index(r, spot->filter, 0);
-    const int64_t w_step = lt_reference_w_index(r, spot->filter, 1) - w_first;
-    for (int64_t c = 0; c < channels; c++) {
-        const double w = number_load(p->w_type, inputs->w, w_first + c * w_step + tap);
-        sum->weights += fabs(w);
-        if (pixel < 0) continue;
-        const int64_t x_index = lt_reference_x_index(r, spot->item, group * channels + c, pixel);
-        add_term(sum, w * number_load(p->x_type, inputs->x, x_index));
-        sum->terms++;
+    struct column at = {channels, lt_reference_w_index(r, spot->filter, 0), .x_step = lt_reference_x_index(r, 0, 1, 0)};
+    at.w_step = lt_reference_w_index(r, spot->filter, 1) - at.w_first;
+    struct sum sum = {0};
+    for (int64_t tz = 0; tz < r->kernel[0]; tz++) {
+        const int64_t z = lt_reference_source(r, 0, spot->at[0], tz);
+        for (int64_t ty = 0; ty < r->kernel[1]; ty++) {
+            const int64_t y = lt_reference_source(r, 1, spot->at[1], ty);
+            for (int64_t tx = 0; tx < r->kernel[2]; tx++, at.w_first++) {
+                const int64_t x = lt_reference_source(r, 2, spot->at[2], tx);
+                at.in_padding = z < 0 || y < 0 || x < 0;
+                at.x_first = lt_reference_x_index(r, spot->item, group * channels, (z * r->in[1] + y) * r->in[2] + x);
+                /* A first call waits for this, so the usual types get a loop of their own. */
+                if (p->w_type == LATHE_F32 && p->x_type == LATHE_F32)
+                    add_column(LATHE_F32, LATHE_F32, inputs, at, &sum);
+                else
+                    add_column(p->w_type, p->x_type, inputs, at, &sum);
+            }
+        }
     }
+    return sum;
 }
 
-static void add_conv(const struct reference *r, const struct inputs *inputs, const struct spot *spot, struct sum *sum) {
-    for (int64_t tap = 0; tap < r->taps; tap++) {
-        const int64_t z = lt_reference_source(r, 0, spot->at[0], tap / r->kernel[2] / r->kernel[1]);
-        const int64_t y = lt_reference_source(r, 1, spot->at[1], tap / r->kernel[2] % r->kernel[1]);
-        const int64_t x = lt_reference_source(r, 2, spot->at[2], tap % r->kernel[2]);
-        add_tap(r, inputs, spot, tap, z < 0 || y < 0 || x < 0 ? -1 : (z * r->in[1] + y) * r->in[2] + x, sum);
-    }
-}
-
-static void add_matmul(const struct reference *r, const struct inputs *inputs, const struct spot *spot,
-                       struct sum *sum) {
+static struct sum matmul_sum(const struct reference *r, const struct inputs *inputs, const struct spot *spot) {
+    struct sum sum = {.terms = r->channels};
     const int64_t row = spot->item / r->problem.n * r->filters + spot->filter;
     for (int64_t block = 0; block * QUANT_BLOCK < r->channels; block++) {
         float w[QUANT_BLOCK];
@@ -129,24 +145,20 @@ static void add_matmul(const struct reference *r, const struct inputs *inputs, c
         for (int64_t i = 0; i < count; i++) {
             const double x =
                 number_load(r->problem.x_type, inputs->x, spot->item * r->channels + block * QUANT_BLOCK + i);
-            add_term(sum, w[i] * x);
-            largest_x = fmax(largest_x, fabs(x));
+            add_term(&sum, w[i] * x);
+            if (fabs(x) > largest_x) largest_x = fabs(x);
             weights += fabsf(w[i]);
         }
-        sum->weights += weights;
-        sum->block_slack += largest_x / 254 * weights;
+        sum.weights += weights;
+        sum.block_slack += largest_x / 254 * weights;
     }
-    sum->terms = r->channels;
+    return sum;
 }
 
 struct sum lt_reference_sum(const struct reference *r, const struct inputs *inputs, const struct spot *spot) {
-    struct sum sum = {0};
-    if (r->problem.op == LATHE_MATMUL)
-        add_matmul(r, inputs, spot, &sum);
-    else if (op_is_map(r->problem.op))
-        sum = lt_reference_map(r, inputs, spot);
-    else
-        add_conv(r, inputs, spot, &sum);
+    struct sum sum = r->problem.op == LATHE_MATMUL ? matmul_sum(r, inputs, spot)
+                     : op_is_map(r->problem.op)    ? lt_reference_map(r, inputs, spot)
+                                                   : conv_sum(r, inputs, spot);
     if (r->problem.bias) add_term(&sum, inputs->bias[spot->filter]);
     if (r->problem.residual)
         add_term(&sum, number_load(r->problem.y_type, inputs->residual, lt_reference_y_index(r, spot)));

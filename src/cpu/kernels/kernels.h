@@ -189,6 +189,17 @@ struct sweep {
 
 typedef void transform_kernel(const struct transform *transform, const struct sweep *sweep);
 
+/* to[(i * points_x + j) * point_pitch] = the sum of along_y[i][y] * along_x[j][x] * taps[y * row_pitch + x *
+ * tap_pitch], for a vector of filters. It is summed in f64, so the weights are rounded only once. */
+struct weight_transform {
+    int64_t points_y, points_x;
+    double along_y[MAX_POINTS][MAX_POINTS], along_x[MAX_POINTS][MAX_POINTS];
+    int64_t row_pitch, tap_pitch;
+};
+
+typedef void transform_weights_kernel(const struct weight_transform *transform, const float *taps, int64_t height,
+                                      int64_t width, float *to, int64_t point_pitch);
+
 /* ---- Products that stream the weights past a few rows of x ---- */
 
 /* sums[row][lane] = x[row] . w[lane], for up to a vector of filters. */
@@ -281,6 +292,7 @@ struct kernels {
     multiply_indirect_kernel *multiply_indirect;
     multiply_rows_kernel *multiply_rows, *multiply_decoded;
     transform_kernel *transform_input, *transform_output;
+    transform_weights_kernel *transform_weights;
     quantise_kernel *quantise;
     repack_kernel *repack;
     dequantise_kernel *dequantise;

@@ -327,6 +327,7 @@ multiply_depthwise_kernel KERNEL(multiply_depthwise);
 multiply_indirect_kernel KERNEL(multiply_indirect);
 multiply_rows_kernel KERNEL(multiply_rows), KERNEL(multiply_decoded);
 transform_kernel KERNEL(transform_input), KERNEL(transform_output);
+transform_weights_kernel KERNEL(transform_weights);
 quantise_kernel KERNEL(quantise);
 repack_kernel KERNEL(repack);
 dequantise_kernel KERNEL(dequantise);

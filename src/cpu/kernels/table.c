@@ -17,6 +17,7 @@ const struct kernels KERNEL(kernels) = {
     .multiply_decoded = KERNEL(multiply_decoded),
     .transform_input = KERNEL(transform_input),
     .transform_output = KERNEL(transform_output),
+    .transform_weights = KERNEL(transform_weights),
     .quantise = KERNEL(quantise),
     .repack = KERNEL(repack),
     .dequantise = KERNEL(dequantise),

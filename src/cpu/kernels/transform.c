@@ -1,4 +1,4 @@
-/* Winograd's input and output transforms, for any number of points. Two points that differ only in sign share their
+/* Winograd's transforms, for any number of points. Two points that differ only in sign share their
  * even and their odd terms, which halves the work: 12 operations for six points, 24 for eight. */
 #include "cpu/kernels/simd.h"
 
@@ -68,4 +68,32 @@ void KERNEL(transform_output)(const struct transform *restrict transform, const 
 #define BODY(n) sweep_over(transform, sweep, false, n)
     WITH_CONSTANT(transform->points, MAX_POINTS, BODY)
 #undef BODY
+}
+
+/* Half a vector's lanes, which as f64 fill a register. */
+typedef double doubles __attribute__((vector_size(4 * LANES)));
+typedef float singles __attribute__((vector_size(2 * LANES), aligned(4), may_alias));
+
+void KERNEL(transform_weights)(const struct weight_transform *t, const float *taps, int64_t height, int64_t width,
+                               float *to, int64_t point_pitch) {
+    for (int64_t j = 0; j < t->points_x; j++) {
+        doubles row[MAX_POINTS][2];
+        for (int64_t y = 0; y < height; y++) {
+            doubles sum[2] = {0};
+            for (int64_t x = 0; x < width; x++) {
+                const singles *tap = (const singles *)(taps + y * t->row_pitch + x * t->tap_pitch);
+                UNROLLED for (int h = 0; h < 2; h++) sum[h] +=
+                    t->along_x[j][x] * __builtin_convertvector(tap[h], doubles);
+            }
+            UNROLLED for (int h = 0; h < 2; h++) row[y][h] = sum[h];
+        }
+        for (int64_t i = 0; i < t->points_y; i++) {
+            doubles sum[2] = {0};
+            for (int64_t y = 0; y < height; y++) {
+                UNROLLED for (int h = 0; h < 2; h++) sum[h] += t->along_y[i][y] * row[y][h];
+            }
+            singles *point = (singles *)(to + (i * t->points_x + j) * point_pitch);
+            UNROLLED for (int h = 0; h < 2; h++) point[h] = __builtin_convertvector(sum[h], singles);
+        }
+    }
 }

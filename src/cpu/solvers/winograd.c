@@ -14,7 +14,6 @@
 #include "cpu/toom.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { KNOB_PLANES = KNOB_FILTERS + 1, KNOB_POINTS_Y, KNOB_POINTS_X };
 
@@ -64,14 +63,9 @@ static bool make_scheme(const struct task *task, int64_t points_y, int64_t point
 struct arrangement {
     const struct form *form;
     struct scheme scheme;
-    double weight_y[MAX_POINTS][MAX_POINTS], weight_x[MAX_POINTS][MAX_POINTS];
+    const struct kernels *kernels;
+    struct weight_transform transform;
 };
-
-typedef double lanes_of_sums[MAX_LANES];
-
-static void add_scaled(double *restrict sum, double factor, const double *restrict value) {
-    for (int lane = 0; lane < MAX_LANES; lane++) sum[lane] += factor * value[lane];
-}
 
 /* Transforms one chunk of one strand of a channel's kernel[tap][lane], or of zeros if that is NULL. */
 static void transform_kernel_part(const struct arrangement *a, const float *kernel, int64_t strand, int64_t chunk,
@@ -82,25 +76,10 @@ static void transform_kernel_part(const struct arrangement *a, const float *kern
     const int64_t first_x = take_digit(&strand, step_x) + chunk * s->x.outputs * step_x;
     const int64_t first_y = take_digit(&strand, step_y), z = strand;
     const int64_t end_x = chunk + 1 < s->x.chunks ? min64(width, first_x + s->x.outputs * step_x) : width;
-    for (int64_t px = 0; px < s->x.points; px++) {
-        lanes_of_sums row[MAX_POINTS];
-        int64_t rows = 0;
-        for (int64_t y = first_y; kernel && y < height; y += step_y, rows++) {
-            lanes_of_sums sum = {0}, tap = {0};
-            for (int64_t x = first_x, t = 0; x < end_x; x += step_x, t++) {
-                for (int64_t lane = 0; lane < lanes; lane++)
-                    tap[lane] = kernel[((z * height + y) * width + x) * lanes + lane];
-                add_scaled(sum, a->weight_x[px][t], tap);
-            }
-            memcpy(row[rows], sum, sizeof sum);
-        }
-        for (int64_t py = 0; py < s->y.points; py++) {
-            lanes_of_sums sum = {0};
-            for (int64_t t = 0; t < rows; t++) add_scaled(sum, a->weight_y[py][t], row[t]);
-            float *to = terms + (py * s->x.points + px) * point_pitch;
-            for (int64_t lane = 0; lane < lanes; lane++) to[lane] = (float)sum[lane];
-        }
-    }
+    const int64_t rows = kernel ? ceil_div(max64(height - first_y, 0), step_y) : 0;
+    const int64_t columns = ceil_div(max64(end_x - first_x, 0), step_x);
+    const float *first = kernel ? kernel + ((z * height + first_y) * width + first_x) * lanes : NULL;
+    a->kernels->transform_weights(&a->transform, first, rows, columns, terms, point_pitch);
 }
 
 static void arrange(const void *context, const float *row, float *terms, int64_t pitch) {
@@ -115,10 +94,14 @@ static void arrange(const void *context, const float *row, float *terms, int64_t
 
 static lathe_status pack(const struct task *task, const struct packing *packing, const void *w, const float *bias,
                          void *packed) {
-    struct arrangement a = {&task->form};
+    struct arrangement a = {&task->form, .kernels = machine_of(task)->kernels};
     (void)make_scheme(task, packing->parameter[0], packing->parameter[1], &a.scheme);
-    lt_cpu_toom_weights(&a.scheme.y, a.weight_y);
-    lt_cpu_toom_weights(&a.scheme.x, a.weight_x);
+    const struct scheme *s = &a.scheme;
+    a.transform = (struct weight_transform){
+        s->y.points, s->x.points, .row_pitch = s->strands[HEIGHT].count * task->form.axis[WIDTH].taps * s->panels.lanes,
+        .tap_pitch = s->strands[WIDTH].count * s->panels.lanes};
+    lt_cpu_toom_weights(&s->y, a.transform.along_y);
+    lt_cpu_toom_weights(&s->x, a.transform.along_x);
     return lt_cpu_pack_panels(task, &a.scheme.panels, arrange, &a, w, lt_cpu_pack_bias(task, bias, packed));
 }
 
