@@ -1,5 +1,6 @@
-"""Lathe's convolutions inside a PyTorch model, for inference."""
+"""Lathe's convolutions and linear layers inside a PyTorch model, for inference."""
 
+import contextlib
 import threading
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,16 +9,26 @@ from torch import nn
 from torch.autograd import forward_ad
 from torch.nn.utils import parametrize
 
-from . import Conv, ConvTranspose, Device, Layer
+from . import Conv, ConvTranspose, Device, Layer, matmul
 from ._arrays import BFLOAT16
 from ._problems import Effort, Precision, Sizes
 
-__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d", "accelerate"]
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "Linear",
+    "accelerate",
+]
 
 Model = TypeVar("Model", bound=nn.Module)
 
 TYPES = (torch.float32, torch.float16, torch.bfloat16)
 PLAIN = (torch.Tensor, nn.Parameter)
+FEWEST_PRODUCTS = 1 << 22  # of a linear layer; with fewer, the call would cost more than it saves
 
 
 class Settings(NamedTuple):
@@ -89,9 +100,8 @@ def _is_plain_inference(tensors: list[torch.Tensor]) -> bool:
     return True
 
 
-class _Accelerated(nn.modules.conv._ConvNd):
+class _Accelerated(nn.Module):
     _lathe_settings = Settings()
-    _lathe_packed: Packed | None = None
 
     def __prepare_scriptable__(self) -> nn.Module:
         """TorchScript cannot call Lathe, and gets PyTorch's own layer with the same parameters."""
@@ -99,6 +109,10 @@ class _Accelerated(nn.modules.conv._ConvNd):
         module: nn.Module = object.__new__(original)
         vars(module).update((name, value) for name, value in vars(self).items() if not name.startswith("_lathe"))
         return module
+
+
+class _Packing(_Accelerated, nn.modules.conv._ConvNd):
+    _lathe_packed: Packed | None = None
 
     def _layer(self, parameters: list[torch.Tensor], output_padding: Sizes) -> Layer:
         settings, threads = self._lathe_settings, torch.get_num_threads()
@@ -146,13 +160,13 @@ class _Accelerated(nn.modules.conv._ConvNd):
         return torch.from_numpy(y.view("int16")).view(torch.bfloat16) if y.dtype == BFLOAT16 else torch.from_numpy(y)
 
 
-class _Conv(_Accelerated):
+class _Conv(_Packing):
     def _conv_forward(self, input: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
         y = self._infer(input, weight, bias)
         return super()._conv_forward(input, weight, bias) if y is None else y
 
 
-class _ConvTranspose(_Accelerated, nn.modules.conv._ConvTransposeNd):
+class _ConvTranspose(_Packing, nn.modules.conv._ConvTransposeNd):
     def forward(self, input: torch.Tensor, output_size: list[int] | None = None) -> torch.Tensor:
         rank = len(self.kernel_size)
         sizes: Any = self.stride, self.padding, self.kernel_size, rank, self.dilation
@@ -184,15 +198,38 @@ class ConvTranspose2d(_ConvTranspose, nn.ConvTranspose2d): ...
 class ConvTranspose3d(_ConvTranspose, nn.ConvTranspose3d): ...
 
 
+class Linear(_Accelerated, nn.Linear):
+    """Reads its weights where they are: they are most of a language model, and a packed copy would double it."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        settings, weight, bias = self._lathe_settings, self.weight, self.bias
+        tensors = [input, weight] if bias is None else [input, weight, bias]
+        # On a GPU, and in the narrow types, PyTorch's own products are as fast.
+        if (
+            _is_plain_inference(tensors)
+            and (settings.device, input.is_cpu, input.dtype) == ("cpu", True, torch.float32)
+            and weight.ndim == 2
+            and weight.is_contiguous()
+            and input.numel() * len(weight) >= FEWEST_PRODUCTS
+        ):
+            device = Device(threads=torch.get_num_threads())
+            with contextlib.suppress(ValueError):
+                x, w, *rest = (tensor.detach() for tensor in tensors)
+                y = matmul(x, w, *rest, device=device, precision=settings.precision, effort=settings.effort)
+                return torch.from_numpy(y)
+        return nn.functional.linear(input, weight, bias)
+
+
 REPLACEMENTS: dict[type, type[_Accelerated]] = {
-    ours.__bases__[1]: ours for ours in (Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d)
+    ours.__bases__[1]: ours
+    for ours in (Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Linear)
 }
 
 
 def accelerate(
     model: Model, *, device: str = "cpu", precision: Precision = "fast", effort: Effort = "estimate"
 ) -> Model:
-    """Makes the model's convolutions Lathe's, in place, and returns it. Parameters, hooks and state keys stay.
+    """Makes the model's convolutions and linear layers Lathe's, in place. Parameters, hooks and state keys stay.
 
     Call the model under torch.no_grad() or torch.inference_mode(): a call that needs a gradient is left to PyTorch.
     `device` is for tensors on the host; those on an NVIDIA GPU are computed there.

@@ -20,8 +20,9 @@ def _seed():
 
 @pytest.fixture
 def used(monkeypatch):
-    """The layer of each call that Lathe ran."""
+    """The layer of each call that Lathe ran; for a linear one, which keeps none, the weights."""
     layers, real = [], lathe.Layer.__call__
+    monkeypatch.setattr(lathe.torch, "matmul", lambda *a, **k: (layers.append(a[1]), lathe.matmul(*a, **k))[1])
     monkeypatch.setattr(lathe.Layer, "__call__", lambda layer, x: (layers.append(layer), real(layer, x))[1])
     return layers
 
@@ -58,6 +59,28 @@ def assert_right(module, x, **keywords):
 def test_each_kind_runs_in_lathe(used, module, shape, dtype):
     assert_right(accelerate(copy.deepcopy(module).to(dtype)), torch.randn(shape, dtype=dtype))
     assert len(used) == 1
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("shape", [(2, 3, 2048), (2048,)])
+def test_a_linear_layer_reads_its_weights_anew(used, shape, bias):
+    module, x = accelerate(nn.Linear(2048, 2050, bias)), torch.randn(shape)
+    with torch.no_grad():
+        for _ in range(2):
+            y = module(x)
+            assert y.shape == (*shape[:-1], 2050)
+            rows = y.reshape(-1, 2050), nn.functional.linear, x.reshape(-1, 2048)
+            assert share_of_bound(*rows, module.weight, module.bias) <= 1
+            module.weight.data[5].add_(1)
+    assert [w.data_ptr() for w in used] == [module.weight.data_ptr()] * 2
+
+
+@pytest.mark.parametrize(("rows", "dtype"), [(1, torch.float32), (64, torch.bfloat16)])
+def test_small_and_narrow_linear_layers_are_left_to_pytorch(used, rows, dtype):
+    plain, x = nn.Linear(256, 256, dtype=dtype), torch.randn(rows, 256, dtype=dtype)
+    with torch.no_grad():
+        assert torch.equal(accelerate(copy.deepcopy(plain))(x), plain(x))
+    assert not used
 
 
 def test_output_size(used):
@@ -151,10 +174,16 @@ def test_weight_norm(used, kind, norm_first, norm, remove):
     assert used[0] is used[1] is not used[2] is used[3]
 
 
-@pytest.mark.parametrize("kind", [nn.Conv1d, nn.ConvTranspose1d])
+def example(kind):
+    """A module and an input that Lathe would run."""
+    return (kind(256, 256), torch.randn(1, 64, 256)) if kind is nn.Linear else (kind(2, 3, 3), torch.randn(1, 2, 8))
+
+
+@pytest.mark.parametrize("kind", [nn.Conv1d, nn.ConvTranspose1d, nn.Linear])
 @pytest.mark.parametrize("wanted", ["x", "weight", "bias"])
 def test_gradients_are_pytorchs(kind, wanted):
-    plain, x = kind(2, 3, 3).eval().requires_grad_(False), torch.randn(1, 2, 8)
+    plain, x = example(kind)
+    plain.eval().requires_grad_(False)
     gradients = []
     for module in plain, accelerate(copy.deepcopy(plain)):
         leaf = (x if wanted == "x" else getattr(module, wanted)).requires_grad_()
@@ -184,9 +213,9 @@ def tangent(module, x):
         lambda module, x: module(x[:0]),
     ],
 )
-@pytest.mark.parametrize("kind", [nn.Conv1d, nn.ConvTranspose1d])
+@pytest.mark.parametrize("kind", [nn.Conv1d, nn.ConvTranspose1d, nn.Linear])
 def test_what_lathe_cannot_do_is_left_to_pytorch(used, use, kind):
-    plain, x = kind(2, 3, 3), torch.randn(1, 2, 8)
+    plain, x = example(kind)
     with torch.no_grad():
         ours = use(accelerate(copy.deepcopy(plain)), x)
         torch.testing.assert_close(ours, use(plain, x), rtol=0, atol=0)
