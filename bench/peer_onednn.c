@@ -16,10 +16,11 @@
 #include <omp.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define USAGE "usage: peer_onednn [--threads N] [--set KEY=VALUE]... SUITE..."
 
-enum { MAX_TENSORS = 4, HUGE_PAGE = 2 << 20 };
+enum { MAX_TENSORS = 4, CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
 struct peer {
     dnnl_engine_t engine;
@@ -89,17 +90,29 @@ static const_dnnl_memory_desc_t layout_of(const_dnnl_primitive_desc_t choice, in
     return dnnl_primitive_desc_query_md(choice, dnnl_query_exec_arg_md, argument);
 }
 
+/* Like Lathe's, a mat-vec takes turns through more weights than the caches hold. */
+static size_t copies_of_weights(const struct peer *peer, size_t bytes) {
+    enum { MOST_COPIES = 1024, CACHE_MULTIPLE = 3 };
+    if (!bytes || strcmp(peer->item->shape.family, "matvec") != 0) return 1;
+    return (size_t)fmin(ceil(CACHE_MULTIPLE * fmax((double)sysconf(_SC_LEVEL3_CACHE_SIZE), 1) / (double)bytes),
+                        MOST_COPIES);
+}
+
 static double time_primitive(const struct peer *peer, const_dnnl_primitive_desc_t choice) {
-    static const int arguments[MAX_TENSORS] = {DNNL_ARG_SRC, DNNL_ARG_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS};
-    dnnl_exec_arg_t tensors[MAX_TENSORS];
-    void *data[MAX_TENSORS];
+    static const int arguments[MAX_TENSORS] = {DNNL_ARG_WEIGHTS, DNNL_ARG_SRC, DNNL_ARG_DST, DNNL_ARG_BIAS};
+    const size_t pitch =
+        (dnnl_memory_desc_get_size(layout_of(choice, DNNL_ARG_WEIGHTS)) + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    const size_t copies = copies_of_weights(peer, pitch);
+    dnnl_exec_arg_t tensors[MAX_TENSORS] = {0};
+    char *data[MAX_TENSORS] = {0};
     int count = 0;
     for (int a = 0; a < MAX_TENSORS; a++) {
         const_dnnl_memory_desc_t layout = layout_of(choice, arguments[a]);
         if (!dnnl_memory_desc_get_size(layout)) continue;
         dnnl_data_type_t type;
         check(dnnl_memory_desc_query(layout, dnnl_query_data_type, &type));
-        data[count] = filled(dnnl_memory_desc_get_size(layout), type);
+        data[count] =
+            filled(arguments[a] == DNNL_ARG_WEIGHTS ? copies * pitch : dnnl_memory_desc_get_size(layout), type);
         tensors[count].arg = arguments[a];
         check(dnnl_memory_create(&tensors[count].memory, layout, peer->engine, data[count]));
         count++;
@@ -107,16 +120,18 @@ static double time_primitive(const struct peer *peer, const_dnnl_primitive_desc_
     dnnl_primitive_t primitive;
     check(dnnl_primitive_create(&primitive, choice));
     struct stopwatch watch = {0};
-    while (wants_sample(peer, &watch)) {
-        check(dnnl_primitive_execute(primitive, peer->stream, count, tensors));
-        check(dnnl_stream_wait(peer->stream));
-    }
+    while (wants_sample(peer, &watch))
+        for (size_t copy = 0; copy < copies; copy++) {
+            if (copies > 1) check(dnnl_memory_set_data_handle(tensors->memory, *data + copy * pitch));
+            check(dnnl_primitive_execute(primitive, peer->stream, count, tensors));
+            check(dnnl_stream_wait(peer->stream));
+        }
     check(dnnl_primitive_destroy(primitive));
     while (count--) {
         check(dnnl_memory_destroy(tensors[count].memory));
         free(data[count]);
     }
-    return watch.least;
+    return watch.least / (double)copies;
 }
 
 static double time_reorder(const struct peer *peer, const_dnnl_memory_desc_t from, const_dnnl_memory_desc_t to) {
