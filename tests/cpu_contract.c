@@ -257,6 +257,23 @@ TEST(a_sequence_on_any_number_of_threads_equals_its_steps) {
     }
 }
 
+/* The two packings have one size, and differ in the order of their terms. */
+TEST(patches_of_one_layout_do_not_take_the_weights_of_the_other) {
+    const struct sample planar = sample_of("conv c=2 k=16 in=20x20 kernel=3");
+    const struct lathe_problem last = parsed("conv c=2 k=16 in=20x20 kernel=3 layout=channels_last");
+    struct lathe_plan_options options = lathe_plan_defaults();
+    options.solver = "patches";
+    struct lathe_plan *plan;
+    struct lathe_weights *weights;
+    assert_ok(lathe_plan_create(tested.device, &last, &options, &plan));
+    assert_ok(lathe_weights_pack(plan, (struct lathe_bytes){planar.w, planar.shape.w_bytes}, (struct lathe_bytes){0},
+                                 &weights));
+    lathe_plan_destroy(plan);
+    options.weights = weights;
+    assert_int_equal(lathe_plan_create(tested.device, &planar.problem, &options, &plan).code, LATHE_UNSUPPORTED);
+    lathe_weights_destroy(weights);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(winograd_fits_the_contract_where_it_is_tightest),
@@ -265,6 +282,7 @@ int main(void) {
         cmocka_unit_test(activations_are_accurate_along_the_whole_line),
         cmocka_unit_test(only_large_problems_are_given_many_threads),
         cmocka_unit_test(extreme_shapes_have_a_configuration_within_the_scratch_limit),
+        cmocka_unit_test(patches_of_one_layout_do_not_take_the_weights_of_the_other),
         cmocka_unit_test(a_team_that_is_short_of_threads_still_does_all_the_work),
         cmocka_unit_test(a_sequence_on_any_number_of_threads_equals_its_steps),
     };

@@ -498,7 +498,8 @@ void lt_cpu_offer_blocked(const struct task *task, unsigned method, int32_t vari
                           .packing = {pack,
                                       lt_cpu_panels_bytes(task, &panels),
                                       {(int32_t)(method & (BLOCKED_AMX | BLOCKED_RUNS | BLOCKED_PAIRS)),
-                                       method & BLOCKED_RUNS ? (int32_t)axis[WIDTH].taps : 0}}};
+                                       method & BLOCKED_RUNS ? (int32_t)axis[WIDTH].taps : 0,
+                                       method & BLOCKED_RUNS ? (int32_t)task->form.x.axis[WIDTH] : 0}}};
     if (method & BLOCKED_VERBATIM) offer.packing = lt_cpu_verbatim(task);
     const int64_t unit =
         min64(axis[WIDTH].out, task->form.x.channel == 1 && !(method & BLOCKED_AMX) ? PLANAR_ROWS : panels.lanes);
