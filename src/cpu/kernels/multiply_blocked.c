@@ -67,7 +67,8 @@ INLINE void blocked_chunk(const struct blocked_product *p, int vectors, bool str
             float *y = out->sink && !pours ? (float *)out->sink->y + index : NULL;
             if (strided && p->x_is_far)
                 ahead = (struct lookahead){(const char *)(x + rows * p->pixel_stride), rows * (int64_t)sizeof *x};
-            if (pours) prefetch_pixels(out, index, rows);
+            /* A first layer's tile is over before its own lines could arrive. */
+            if (pours) prefetch_pixels(out, index + (strided && !p->x_is_far ? 3 * rows * out->pixel_stride : 0), rows);
 #define BODY(n) blocked_tile(p, n, vectors, strided, x, sums, y, &ahead)
             WITH_CONSTANT(rows, most, BODY)
 #undef BODY
