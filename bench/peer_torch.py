@@ -48,10 +48,23 @@ class Case:
         return int(self.keys.get(key, 1))
 
     def axes(self, key: str, neutral: int) -> list[int]:
-        """Height and width: a 1-D convolution runs as one of height 1, so that it has both layouts."""
+        """A 1-D convolution runs as one of height 1, so that it has both layouts."""
         rank = self.keys["in"].count("x") + 1
         sizes = [int(size) for size in self.keys.get(key, str(neutral)).split("x")]
         return [neutral] * (2 - rank) + (sizes * rank if len(sizes) == 1 else sizes)
+
+    @property
+    def geometry(self) -> dict[str, Any]:
+        """By the names that PyTorch's functions and modules share."""
+        return {
+            "stride": self.axes("stride", 1),
+            "padding": self.axes("pad", 0),
+            "dilation": self.axes("dilation", 1),
+            "groups": self.size("groups"),
+        }
+
+    def image(self, dtype: torch.dtype) -> torch.Tensor:
+        return torch.randn(self.size("n"), self.size("c"), *self.axes("in", 1), dtype=dtype)
 
 
 def read_cases(lathe: str, settings: list[str], suites: list[str]) -> list[Case]:
@@ -71,7 +84,7 @@ def unimplemented(case: Case, device: str) -> list[str]:
     def is_heeded(key: str, value: str) -> bool:
         if key == "w":
             return value in DENSE_TYPES or (case.is_four_bit and device == "cuda")
-        return key == "bias" or (key in SIZE_KEYS and value.count("x") < 2)
+        return key == "bias" or key in SIZE_KEYS
 
     return [f"{key}={value}" for key, value in case.keys.items() if not is_heeded(key, value)]
 
@@ -112,21 +125,15 @@ def device_us(run: Run) -> float:
 
 
 def conv_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
-    channels, filters, groups = case.size("c"), case.size("k"), case.size("groups")
-    forward = case.op == "conv"
-    convolve = functools.partial(
-        functional.conv2d if forward else functional.conv_transpose2d,
-        stride=case.axes("stride", 1),
-        padding=case.axes("pad", 0),
-        dilation=case.axes("dilation", 1),
-        groups=groups,
-    )
+    channels, filters, geometry = case.size("c"), case.size("k"), case.geometry
+    forward, x = case.op == "conv", case.image(dtype)
+    convolve = functools.partial(getattr(functional, f"{case.op}{x.dim() - 2}d"), **geometry)
     outer, inner = (filters, channels) if forward else (channels, filters)
-    x = torch.randn(case.size("n"), channels, *case.axes("in", 1), dtype=dtype)
-    w = torch.randn(outer, inner // groups, *case.axes("kernel", 1), dtype=dtype) * 0.1
-    x_last, w_last = (tensor.contiguous(memory_format=torch.channels_last) for tensor in (x, w))
+    w = torch.randn(outer, inner // case.size("groups"), *case.axes("kernel", 1), dtype=dtype) * 0.1
+    last = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
+    x_last, w_last = (tensor.contiguous(memory_format=last) for tensor in (x, w))
     yield "planar", lambda: convolve(x, w)
-    yield "planar_packed", lambda: convolve(x.contiguous(memory_format=torch.channels_last), w_last).contiguous()
+    yield "planar_packed", lambda: convolve(x.contiguous(memory_format=last), w_last).contiguous()
     yield "channels_last", lambda: convolve(x_last, w_last)
     if "bias" not in case.keys:
         return
@@ -134,8 +141,7 @@ def conv_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
     yield "bias_planar", lambda: convolve(x, w, bias)
     yield "bias_channels_last", lambda: convolve(x_last, w_last, bias)
     if forward and x.is_cuda:  # the only call in which PyTorch lets cuDNN add the bias itself
-        geometry = case.axes("stride", 1), case.axes("pad", 0), case.axes("dilation", 1), groups
-        yield "bias_fused", lambda: torch.cudnn_convolution_relu(x_last, w_last, bias, *geometry)
+        yield "bias_fused", lambda: torch.cudnn_convolution_relu(x_last, w_last, bias, **geometry)
 
 
 def accelerated_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
@@ -147,16 +153,10 @@ def accelerated_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str,
         layer = lathe.Matmul(w, device=lathe.Device(x.device.type, threads=torch.get_num_threads()))
         yield "lathe", lambda: layer(x)
         return
-    kind = torch.nn.Conv2d if case.op == "conv" else torch.nn.ConvTranspose2d
-    geometry: dict[str, Any] = {
-        "kernel_size": case.axes("kernel", 1),
-        "stride": case.axes("stride", 1),
-        "padding": case.axes("pad", 0),
-        "dilation": case.axes("dilation", 1),
-    }
-    module = kind(case.size("c"), case.size("k"), groups=case.size("groups"), bias="bias" in case.keys, **geometry)
+    image = case.image(dtype)
+    kind = getattr(torch.nn, f"{'Conv' if case.op == 'conv' else 'ConvTranspose'}{image.dim() - 2}d")
+    module = kind(case.size("c"), case.size("k"), case.axes("kernel", 1), bias="bias" in case.keys, **case.geometry)
     module = lathe.torch.accelerate(module.to(dtype))
-    image = torch.randn(case.size("n"), case.size("c"), *case.axes("in", 1), dtype=dtype)
     yield "lathe", lambda: module(image)
 
 
