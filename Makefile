@@ -40,9 +40,10 @@ test-plain: configure-tests
 	cmake --build build
 	$(ctest) --test-dir build
 
-test-sanitized:
-	scripts/setup test
-	$(configure_tests) -B build-sanitized -DLATHE_SANITIZE=address,undefined -DCMAKE_C_FLAGS_RELEASE='-O1 -g1'
+test-sanitized: configure-tests
+	cmake --build build --target lathe_command
+	$(configure_tests) -B build-sanitized -DLATHE_SANITIZE=address,undefined -DCMAKE_C_FLAGS_RELEASE='-O1 -g1' \
+		-DLATHE_CUDA_KERNELS_FROM="$(CURDIR)/build"
 	cmake --build build-sanitized
 	$(ctest) --test-dir build-sanitized
 

@@ -20,6 +20,7 @@ if(NOT BIN2C OR NOT CUDA_HEADERS OR version VERSION_LESS 12.3)
 endif()
 set(kernel_tools nvcc-${version} PARENT_SCOPE)
 
+set(LATHE_CUDA_KERNELS_FROM "" CACHE PATH "A finished build of this tree, whose CUDA kernels need not be compiled again")
 set(generated ${CMAKE_CURRENT_BINARY_DIR})
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
 file(GLOB kernel_headers CONFIGURE_DEPENDS kernels/*.cuh kernels/*.h)
@@ -30,15 +31,19 @@ foreach(flavour hopper portable)
   foreach(kernel ${kernels})
     cmake_path(GET kernel STEM name)
     set(name ${flavour}_${name})
-    add_custom_command(
-      OUTPUT ${generated}/${name}.inc
-      COMMAND ${NVCC} -std=c++17 -fatbin -Xfatbin=-compress-all -gencode=${${flavour}_code}
-              $<$<BOOL:${LATHE_WERROR}>:-Werror=all-warnings> -I${PROJECT_SOURCE_DIR}/include
-              -I${CMAKE_CURRENT_SOURCE_DIR}/kernels -o ${generated}/${name}.fatbin ${kernel}
-      COMMAND ${BIN2C} --static --const --type longlong --padd 0 --name ${name} ${generated}/${name}.fatbin >
-              ${generated}/${name}.inc
-      DEPENDS ${kernel} ${kernel_headers} ${PROJECT_SOURCE_DIR}/include/lathe/lathe.h
-      COMMAND_EXPAND_LISTS)
+    if(LATHE_CUDA_KERNELS_FROM)
+      configure_file(${LATHE_CUDA_KERNELS_FROM}/src/cuda/${name}.inc ${name}.inc COPYONLY)
+    else()
+      add_custom_command(
+        OUTPUT ${generated}/${name}.inc
+        COMMAND ${NVCC} -std=c++17 -fatbin -Xfatbin=-compress-all -gencode=${${flavour}_code}
+                $<$<BOOL:${LATHE_WERROR}>:-Werror=all-warnings> -I${PROJECT_SOURCE_DIR}/include
+                -I${CMAKE_CURRENT_SOURCE_DIR}/kernels -o ${generated}/${name}.fatbin ${kernel}
+        COMMAND ${BIN2C} --static --const --type longlong --padd 0 --name ${name} ${generated}/${name}.fatbin >
+                ${generated}/${name}.inc
+        DEPENDS ${kernel} ${kernel_headers} ${PROJECT_SOURCE_DIR}/include/lathe/lathe.h
+        COMMAND_EXPAND_LISTS)
+    endif()
     list(APPEND embedded ${generated}/${name}.inc)
     string(APPEND modules "#include \"${name}.inc\"\n")
     string(APPEND names "${name}, ")
