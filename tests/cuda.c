@@ -1,4 +1,5 @@
 /* Machines on which CUDA cannot run, a caller's own stream and memory, and the tilings that no estimate favours. */
+#include "base/number.h"
 #include "device/device.h"
 #include "support.h"
 
@@ -90,8 +91,62 @@ TEST(tilings_for_many_cores_pass) {
         verify(cases[i][0], "direct_coopmat", cases[i][1], LATHE_DEFAULT_SCRATCH_LIMIT);
 }
 
+#define OF_F16 " layout=channels_last x=f16 y=f16"
+
+TEST(boxes_pass_for_each_x_and_ending) {
+    const char *const cases[][3] = {
+        {"conv n=3 c=96 k=72 in=3x9 kernel=3 pad=1 bias=1 act=relu" OF_F16, "winograd", "rows=128 blocks=2 splits=1"},
+        {"conv c=8 k=11 in=19x5 kernel=3 pad=0x2 residual=1 act=silu" OF_F16, "direct_boxes",
+         "rows=64 blocks=2 splits=1"},
+        {"conv n=2 c=72 k=136 in=5x15 kernel=1 bias=1 residual=1 layout=channels_last x=f16 y=bf16", "direct_boxes",
+         "rows=128 blocks=1 splits=1"},
+        {"conv n=2 c=51 k=70 in=6x10 kernel=1 bias=1 residual=1 y=f16", "direct_boxes", "rows=64 blocks=2 splits=1"},
+        {"matmul m=21 n=40 k=100 bias=1 act=relu", "direct_boxes", "rows=128 blocks=1 splits=2"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        verify(cases[i][0], cases[i][1], cases[i][2], LATHE_DEFAULT_SCRATCH_LIMIT);
+}
+
+TEST(weights_for_planar_boxes_serve_a_length_that_those_cannot) {
+    enum { W_BYTES = sizeof(float[40][32]) };
+    struct lathe_plan_options options = lathe_plan_defaults();
+    options.solver = "direct_boxes";
+    const struct lathe_plan *first = test_plan("conv c=32 k=40 in=8 kernel=1", &options);
+    options = lathe_plan_defaults();
+    options.weights = test_weights(first, floats_of(W_BYTES / sizeof(float), 1), W_BYTES);
+    const struct lathe_plan *second = test_plan("conv c=32 k=40 in=1 kernel=1", &options);
+    const struct lathe_args args = args_for(second, floats_of(32, 2), options.weights);
+    assert_memory_equal(run_and_read(second, &args), floats_of(40, 64), sizeof(float[40]));
+}
+
+/* Winograd's way would round the small line away, in its sum with the large one. */
+TEST(winograd_leaves_an_identity_to_the_direct_sum) {
+    enum { CHANNELS = 96, SIDE = 2, TAPS = 9 };
+    struct lathe_plan_options options = lathe_plan_defaults();
+    options.solver = "winograd";
+    const struct lathe_plan *plan =
+        test_plan("conv c=96 k=1 in=2x2 kernel=3 pad=1 layout=channels_last x=f16", &options);
+    const float pixels[SIDE * SIDE] = {0.25F, 2048, 2048, 0.125F}, w[CHANNELS * TAPS] = {[TAPS / 2] = 1};
+    uint16_t x[SIDE * SIDE][CHANNELS] = {0};
+    for (int pixel = 0; pixel < SIDE * SIDE; pixel++) x[pixel][0] = f32_to_f16(pixels[pixel]);
+    const struct lathe_args args = args_for(plan, x, test_weights(plan, w, sizeof w));
+    assert_memory_equal(run_and_read(plan, &args), pixels, sizeof pixels);
+}
+
+TEST(exact_sums_pass_in_each_tile_and_split) {
+    verify("conv n=2 c=11 k=70 in=9x9 kernel=3x2 bias=1 residual=1 act=relu precision=exact", "gather_tiled",
+           "rows=128 positions=128 splits=2", LATHE_DEFAULT_SCRATCH_LIMIT);
+    verify("matmul batch=2 m=67 n=20 k=64 w=q5_0 bias=1 precision=exact", "gather_tiled",
+           "rows=64 positions=128 splits=1", LATHE_DEFAULT_SCRATCH_LIMIT);
+}
+
+TEST(depthwise_kernels_of_any_length_go_in_turns) {
+    verify("conv c=3 k=6 groups=3 in=13x7 kernel=11x2 stride=2x1 pad=4x1 pad_mode=reflect residual=1", "depthwise",
+           NULL, LATHE_DEFAULT_SCRATCH_LIMIT);
+}
+
 TEST(both_operands_go_in_chunks_that_fit_the_scratch) {
-    verify("matmul m=70 n=150 k=64 w=q4_0 bias=1", "matmul", NULL, 16 << 10);
+    verify("matmul m=70 n=150 k=64 w=q4_0 bias=1 packed=0", "matmul", NULL, 16 << 10);
+    verify("matmul m=70 n=150 k=160 w=q5_0 bias=1", "matmul", NULL, 24 << 10);
 }
 
 TEST(cublaslt_goes_in_rounds_that_fit_the_scratch) {
@@ -120,6 +175,11 @@ int main(void) {
         cmocka_unit_test(what_cannot_run_is_not_listed_and_says_why),
         cmocka_unit_test(a_callers_memory_runs_on_a_callers_stream),
         cmocka_unit_test(tilings_for_many_cores_pass),
+        cmocka_unit_test(boxes_pass_for_each_x_and_ending),
+        cmocka_unit_test(weights_for_planar_boxes_serve_a_length_that_those_cannot),
+        cmocka_unit_test(winograd_leaves_an_identity_to_the_direct_sum),
+        cmocka_unit_test(exact_sums_pass_in_each_tile_and_split),
+        cmocka_unit_test(depthwise_kernels_of_any_length_go_in_turns),
         cmocka_unit_test(both_operands_go_in_chunks_that_fit_the_scratch),
         cmocka_unit_test(cublaslt_goes_in_rounds_that_fit_the_scratch),
         cmocka_unit_test(without_cublaslt_its_solver_says_so),

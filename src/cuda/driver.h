@@ -13,7 +13,7 @@
     X(DevicePrimaryCtxRetain) X(DevicePrimaryCtxRelease) X(CtxPushCurrent) X(CtxPopCurrent) \
     X(ModuleLoadData) X(ModuleUnload) X(ModuleGetFunction) X(FuncSetAttribute) X(LaunchKernelEx) \
     X(MemAlloc) X(MemFree) X(MemcpyHtoDAsync) X(MemcpyDtoHAsync) X(MemcpyDtoDAsync) X(MemsetD32Async) \
-    X(PointerGetAttribute) \
+    X(PointerGetAttribute) X(TensorMapEncodeTiled) \
     X(StreamCreate) X(StreamDestroy) X(StreamSynchronize) X(StreamBeginCapture) X(StreamEndCapture) \
     X(GraphInstantiateWithFlags) X(GraphDestroy) X(GraphExecDestroy) X(GraphLaunch) \
     X(EventCreate) X(EventDestroy) X(EventRecord) X(EventElapsedTime)

@@ -5,7 +5,7 @@
 #include "cuda/driver.h"
 #include "device/device.h"
 
-enum { MAX_MODULES = 8 };
+enum { MAX_MODULES = 12 };
 
 struct cuda_gpu {
     struct lathe_device base;

@@ -15,7 +15,7 @@ string(REGEX REPLACE ".* ([0-9]+)[0-9][0-9][0-9]$" "\\1" cuda_major "${cuda_majo
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cuda/kernels/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-xc++;-w")
 set(by_generation ${kernels})
-list(FILTER by_generation INCLUDE REGEX "/(tile|probe)\\.cu$")
+list(FILTER by_generation INCLUDE REGEX "/(tile|boxes|probe)\\.cu$")
 list(REMOVE_ITEM kernels ${by_generation})
 
 add_library(emulated_gpu OBJECT machine.cpp ${kernels})

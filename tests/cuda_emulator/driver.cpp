@@ -61,7 +61,9 @@ size_t argument_bytes(const char *name) {
         {"columns", sizeof(columns_arguments)},   {"rows", sizeof(rows_arguments)},
         {"map", sizeof(map_arguments)},           {"normalise", sizeof(map_arguments)},
         {"unscale", sizeof(unscale_arguments)},   {"finish", sizeof(finish_arguments)},
-        {"col2im", sizeof(col2im_arguments)}};
+        {"col2im", sizeof(col2im_arguments)},     {"boxes", sizeof(box_arguments)},
+        {"strips", sizeof(strip_arguments)},      {"gather", sizeof(gather_arguments)},
+        {"decoding", sizeof(decoding_arguments)}};
     for (const auto &[prefix, bytes] : prefixes)
         if (!strncmp(name, prefix, strlen(prefix))) return bytes;
     return sizeof(probe_arguments);
@@ -176,6 +178,24 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *given, CUfunction function, void
         emulator::run((emulator::Kernel)function, arguments.data(), config.gridDimX, config.blockDimX,
                       config.sharedMemBytes);
     });
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *address,
+                                const cuuint64_t *sizes, const cuuint64_t *strides, const cuuint32_t *box,
+                                const cuuint32_t *, CUtensorMapInterleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+    if (type != CU_TENSOR_MAP_DATA_TYPE_UINT16 || rank != 4 || swizzle != CU_TENSOR_MAP_SWIZZLE_128B || box[0] != 64)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    emulator::Tensor tensor = {(uintptr_t)address};
+    bool is_valid = (uintptr_t)map % 64 == 0 && tensor.address % 16 == 0;
+    for (uint32_t axis = 0; axis < rank; axis++) {
+        tensor.size[axis] = sizes[axis];
+        tensor.stride[axis] = axis ? strides[axis - 1] : 2;
+        tensor.box[axis] = box[axis];
+        is_valid &= sizes[axis] && box[axis] && box[axis] <= 256 && (!axis || tensor.stride[axis] % 16 == 0);
+    }
+    memcpy(map, &tensor, sizeof tensor);
+    return is_valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 /* ---- Streams, graphs and events ---- */

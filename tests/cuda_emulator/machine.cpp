@@ -47,7 +47,7 @@ Meeting barriers[BARRIERS];
 Kernel kernel;
 const void *arguments;
 bool progressed;
-alignas(128) char shared_storage[MAX_SHARED_BYTES + GUARD_BYTES];
+alignas(1024) char shared_storage[MAX_SHARED_BYTES + GUARD_BYTES];
 
 /* swapcontext makes a system call, which would take a hundred times as long. */
 [[gnu::noinline]] void resume(Resumption &to) { __builtin_longjmp(to.data(), 1); }

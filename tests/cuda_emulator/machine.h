@@ -14,6 +14,12 @@ extern Index threadIdx, blockIdx, blockDim, gridDim;
 extern char *shared;
 extern uint32_t shared_bytes;
 
+/* What the driver makes of a CUtensorMap: four axes of 16-bit values, innermost first. */
+struct Tensor {
+    uint64_t address, size[4], stride[4];
+    uint32_t box[4];
+};
+
 /* By their bits. */
 extern float f16_values[1 << 16];
 

@@ -27,6 +27,9 @@ struct alignas(8) uint2 {
 struct alignas(16) uint4 {
     uint32_t x, y, z, w;
 };
+struct alignas(16) int4 {
+    int32_t x, y, z, w;
+};
 struct alignas(8) float2 {
     float x, y;
 };
@@ -48,6 +51,13 @@ inline int __dp4a(int a, int b, int sum) {
     return sum;
 }
 
+inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t picks) {
+    uint32_t word = 0;
+    for (int i = 0; i < 4; i++) word |= (((uint64_t)high << 32 | low) >> 8 * (picks >> 4 * i & 7) & 255) << 8 * i;
+    return word;
+}
+
+inline void atomicOr(uint32_t *word, uint32_t bits) { *word |= bits; }
 inline void __syncthreads() { emulator::meet(0, blockDim.x); }
 inline void __syncwarp() { emulator::exchange(0); }
 
@@ -97,29 +107,48 @@ inline char *shared_range(uint32_t address, uint32_t size) {
 
 inline float from_f16(uint32_t bits) { return f16_to_f32(bits); }
 inline uint32_t to_f16_pair(float low, float high) { return f32_to_f16(low) | (uint32_t)f32_to_f16(high) << 16; }
+inline uint32_t to_f16_pair_here(float low, float high) { return to_f16_pair(low, high); }
 inline uint32_t to_bf16_pair(float low, float high) { return f32_to_bf16(low) | (uint32_t)f32_to_bf16(high) << 16; }
+
+inline uint32_t fma_f16_pairs(uint32_t a, uint32_t b, uint32_t c) {
+    const auto half = [&](int at) { return from_f16(a >> at) * from_f16(b >> at) + from_f16(c >> at); };
+    return to_f16_pair(half(0), half(16));
+}
 
 inline uint32_t thread_afresh() { return threadIdx.x; }
 inline uint32_t afresh(uint32_t value) { return value; }
+inline uint32_t copied(uint32_t value, uint32_t zero) { return value ^ zero; }
 inline float fma_in_place(float a, float b, float c) { return fmaf(a, b, c); }
 
 /* ---- Order ---- */
 
 struct Phases {
-    uint16_t expected, pending;
-    uint32_t completed;
+    uint8_t expected, pending;
+    uint16_t completed;
+    int32_t bytes; /* that copies still owe */
 };
 
-inline void barrier_init(uint64_t *barrier, uint16_t arrivals) { *(Phases *)barrier = {arrivals, arrivals, 0}; }
+inline void barrier_init(uint64_t *barrier, uint8_t arrivals) { *(Phases *)barrier = {arrivals, arrivals}; }
 
-inline void barrier_arrive(uint64_t *barrier) {
+inline void barrier_count(void *barrier, int arrivals, int32_t bytes) {
     Phases &phases = *(Phases *)barrier;
-    if (!--phases.pending) phases = {phases.expected, phases.expected, phases.completed + 1};
+    if (phases.pending < arrivals) emulator::fault("an arrival too many");
+    phases.pending -= arrivals;
+    phases.bytes += bytes;
+    if (!phases.pending && !phases.bytes) phases.pending = phases.expected, phases.completed++;
     emulator::note_progress();
 }
 
+inline void barrier_arrive(uint64_t *barrier) { barrier_count(barrier, 1, 0); }
+
+inline void barrier_arrive_if(bool is_wanted, uint64_t *barrier) {
+    if (is_wanted) barrier_arrive(barrier);
+}
+
+inline bool barrier_test(uint64_t *barrier, uint32_t parity) { return ((Phases *)barrier)->completed % 2 != parity; }
+
 inline void barrier_wait(uint64_t *barrier, uint32_t parity) {
-    while (((Phases *)barrier)->completed % 2 == parity) emulator::idle();
+    while (!barrier_test(barrier, parity)) emulator::idle();
 }
 
 inline void sync_among(uint32_t name, uint32_t threads) { emulator::meet(name, threads); }
@@ -133,6 +162,44 @@ inline void copy_async(char *to, uint64_t from, uint32_t bytes, uint64_t *, uint
     if (!thread) memcpy(shared_range(shared_address(to), bytes), checked(from, bytes, 16), bytes);
 }
 
+/* ---- Boxes ---- */
+
+inline void barrier_expect(uint64_t *barrier, int32_t bytes) { barrier_count(barrier, 1, bytes); }
+
+/* Calls `move` for each value of a box, with its place in the tensor or NULL. Returns the bytes of the box. */
+template <class Move> int32_t each_of_box(const char *box, const void *description, int4 corner, Move move) {
+    const auto &tensor = *(const emulator::Tensor *)description;
+    const int64_t first[] = {corner.x, corner.y, corner.z, corner.w};
+    const uint32_t count = tensor.box[0] * tensor.box[1] * tensor.box[2] * tensor.box[3];
+    if (shared_address(box) % 1024) emulator::fault("a misaligned box");
+    char *start = shared_range(shared_address(box), 2 * count);
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t address = tensor.address;
+        bool is_inside = true;
+        for (uint32_t axis = 0, rest = i; axis < 4; rest /= tensor.box[axis++]) {
+            const uint64_t at = first[axis] + rest % tensor.box[axis];
+            is_inside &= at < tensor.size[axis];
+            address += at * tensor.stride[axis];
+        }
+        move(*(uint16_t *)(start + (2 * i ^ (2 * i >> 3 & 0x70))), is_inside ? &global<uint16_t>(address) : nullptr);
+    }
+    return 2 * count;
+}
+
+inline void load_box(char *to, const void *tensor, int4 corner, uint64_t *barrier) {
+    const auto load = [](uint16_t &own, uint16_t *far) { own = far ? *far : 0; };
+    barrier_count(barrier, 0, -each_of_box(to, tensor, corner, load));
+}
+
+inline void store_box(const char *from, const void *tensor, int4 corner) {
+    each_of_box(from, tensor, corner, [](uint16_t &own, uint16_t *far) {
+        if (far) *far = own;
+    });
+}
+
+inline void prefetch_description(const void *) {}
+inline void wait_for_stored_boxes() {}
+
 /* ---- Matrices. Lane l has rows l / 4 and l / 4 + 8 of a warp's sums, and columns 2 (l % 4) and the next ---- */
 
 using Terms = float[16];
@@ -142,6 +209,21 @@ inline float sum_of_products(const Terms a, const Terms b) {
     for (int k = 0; k < 16; k += 4)
         for (int i = 0; i < 4; i++) parts[i] += a[k + i] * b[k + i];
     return parts[0] + parts[1] + parts[2] + parts[3];
+}
+
+/* Eight terms of a line are the words of four lanes. */
+inline void gather_half(uint32_t word, std::initializer_list<std::pair<uint32_t, float *>> lines) {
+    const uint32_t *words = emulator::exchange(word);
+    for (const auto &[line, terms] : lines)
+        for (int k = 0; k < 8; k++) terms[k] = emulator::f16_values[words[4 * line + k / 2] >> k % 2 * 16 & 0xffff];
+}
+
+inline void gather_rows(uint4 a, Terms *rows) {
+    const uint32_t row = threadIdx.x % 32 / 4;
+    gather_half(a.x, {{row, rows[0]}});
+    gather_half(a.y, {{row, rows[1]}});
+    gather_half(a.z, {{row, rows[0] + 8}});
+    gather_half(a.w, {{row, rows[1] + 8}});
 }
 
 #if HOPPER
@@ -164,18 +246,29 @@ inline void read_line(Operand matrix, uint32_t line, Terms terms) {
     }
 }
 
-template <int N> void team_multiply(float *d, Operand a, Operand b) {
-    Terms rows[2], column;
-    for (int h = 0; h < 2; h++) read_line(a, threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4 + 8 * h, rows[h]);
-    for (int i = 0; i < N / 4; i++) {
+inline void multiply_rows(float *d, const Terms *rows, Operand b, int columns) {
+    Terms column;
+    for (int i = 0; i < columns / 4; i++) {
         read_line(b, i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2, column);
         for (int h = 0; h < 2; h++) d[i / 2 * 4 + 2 * h + i % 2] += sum_of_products(rows[h], column);
     }
 }
 
+template <int N> void team_multiply(float *d, Operand a, Operand b) {
+    Terms rows[2];
+    for (int h = 0; h < 2; h++) read_line(a, threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4 + 8 * h, rows[h]);
+    multiply_rows(d, rows, b, N);
+}
+
+template <int N> void team_multiply_held(float *d, uint4 a, Operand b) {
+    Terms rows[2];
+    gather_rows(a, rows);
+    multiply_rows(d, rows, b, N);
+}
+
 inline void team_begin() {}
 inline void team_commit() {}
-inline void team_wait() {}
+template <int LATEST = 0> void team_wait() { __syncwarp(); }
 template <int COUNT> void keep_below(float *) {}
 
 #else
@@ -188,20 +281,10 @@ inline uint4 load_matrices(uint32_t row) {
     return {word(0), word(1), word(2), word(3)};
 }
 
-/* Eight terms of a line are the words of four lanes. */
-inline void gather_half(uint32_t word, std::initializer_list<std::pair<uint32_t, float *>> lines) {
-    const uint32_t *words = emulator::exchange(word);
-    for (const auto &[line, terms] : lines)
-        for (int k = 0; k < 8; k++) terms[k] = emulator::f16_values[words[4 * line + k / 2] >> k % 2 * 16 & 0xffff];
-}
-
 inline void warp_multiply(float *d, uint4 a, uint32_t b0, uint32_t b1) {
-    const uint32_t row = threadIdx.x % 32 / 4, column = threadIdx.x % 4 * 2;
+    const uint32_t column = threadIdx.x % 4 * 2;
     Terms rows[2], columns[2];
-    gather_half(a.x, {{row, rows[0]}});
-    gather_half(a.y, {{row, rows[1]}});
-    gather_half(a.z, {{row, rows[0] + 8}});
-    gather_half(a.w, {{row, rows[1] + 8}});
+    gather_rows(a, rows);
     gather_half(b0, {{column, columns[0]}, {column + 1, columns[1]}});
     gather_half(b1, {{column, columns[0] + 8}, {column + 1, columns[1] + 8}});
     for (int i = 0; i < 4; i++) d[i] += sum_of_products(rows[i / 2], columns[i % 2]);

@@ -71,6 +71,43 @@ struct unrolled_arguments {
     struct term term[SHORT_SUM];
 };
 
+/* ---- strips.cu ---- */
+
+enum { STRIP_TAPS = 8 }; /* the kernel for so many takes any number, in turns */
+
+/* Pitches are in elements: of x, of y, and between the weights of neighbouring taps. */
+struct strip_axis {
+    int32_t size, out, pad, stride, dilation, taps;
+    uint32_t x_pitch, y_pitch, w_pitch;
+};
+
+struct strip_arguments {
+    struct source x;
+    struct target y;
+    uint64_t weights; /* by lt_column_packing */
+    struct strip_axis along, across;
+    uint32_t threads, planar;
+    struct divisor all_rows, group_rows, strips, columns;
+};
+
+/* ---- gather.cu ---- */
+
+enum { GATHER_SIDE = 16 }; /* a thread block is a square of threads */
+
+/* Shared memory holds two stages, and at the end the sums. */
+#define GATHER_SHARED_VALUES(rows) ((rows) * (128 + 1))
+
+struct gather_arguments {
+    struct source x;
+    struct target y;
+    struct matrix w;  /* of a matmul */
+    uint64_t weights; /* of a convolution, by lt_column_packing */
+    int64_t split_elements;
+    uint32_t planar, all_positions, all_rows, taps;
+    uint32_t cells, split_cells; /* of a sum, in which the channels of each tap are a whole number of them */
+    struct divisor row_tiles, splits, tiles, positions, width, height, tap_cells, taps_w, taps_h;
+};
+
 /* ---- tile.cu ---- */
 
 /* A team has eight stripes of positions, and each block of it has eight positions of every stripe. */
@@ -87,7 +124,9 @@ enum {
     AMPERE_ROWS = 64,
     MAX_TURNS = 64, /* of a stage: one for each step and halo tap */
     MAX_RING = 6,
-    MAX_ITEMS = 6, /* cells that a thread brings for one stage */
+    MAX_ITEMS = 6,   /* cells that a thread brings for one stage */
+    MAX_DECODED = 2, /* quantised blocks that it decodes, if a stage is a unit of those */
+    UNIT_STEPS = 8,
     MAX_TILE_THREADS = 4 * TEAM,
     MAX_BLOCK_JOBS = 31,
     TILE_HEADER_BYTES = 7552, /* shared memory has this, and then the stages */
@@ -155,14 +194,83 @@ struct tile_arguments {
     uint32_t turn_cells[MAX_TURNS][MAX_BLOCKS]; /* where in the window each instruction starts */
 };
 
+struct decoding_arguments {
+    struct tile_arguments tile; /* its `weights` are not used */
+    struct matrix w;
+};
+
+/* ---- boxes.cu ---- */
+
+enum {
+    BOX_HALVES = 64, /* a box is so many times 16 bits wide */
+    BOX_ROW_BYTES = 2 * BOX_HALVES,
+    BOX_ALIGNMENT = 8 * BOX_ROW_BYTES, /* after which the swizzle repeats */
+    SLICE_CHANNELS = 32,               /* of which a lane loads one cell */
+    BOX_WARPS = 8,                     /* that multiply; each has a line of positions for each of its blocks */
+    BOX_LINE = 16,
+    BOX_THREADS = BOX_WARPS * WARP + TEAM,
+    MAX_WINDOWS = 6,
+    MAX_PIECES = 16,
+    MAX_BOX_JOBS = 32, /* of a thread block */
+    /* For each slice of a 3x3 kernel. A piece has 16 channels of three taps, and for a 1x1 kernel the whole slice. */
+    DIRECT_PIECES = 6,
+    WINOGRAD_PIECES = 8,
+};
+
+/* What x is, and the kernel. */
+enum box_kind { F16_3X3, F16_1X1, F32_1X1, F32_PLANAR_1X1 };
+
+/* Of ROW_OF_SUM: a y of the same type as x gets 16 bytes from each store. */
+#define BOX_RUN(kind) ((kind) >= F32_1X1 ? 4 : 8)
+
+/* A dense tensor, counted in 16 bits. Its axes run innermost first: channels, width, height and images, or for a planar
+ * one positions, channels, 1 and images. */
+struct boxed_tensor {
+    uint64_t address;
+    uint32_t size[4];
+    struct divisor box_width; /* on the second axis */
+    uint32_t box_rows;        /* on the second and third */
+};
+
+/* Slots of one size in shared memory. */
+struct slots {
+    uint32_t start, count, bytes;
+};
+
+struct box_layout {
+    struct boxed_tensor x;
+    struct target y;
+    uint64_t weights, row_terms; /* [tile of rows][piece][step or tap][cell][column]; struct row_terms */
+    uint64_t suits_winograd;     /* the address of a word that says so, or 0 */
+    int64_t tile_bytes;          /* of weights: the pieces of the direct sum, and then any of Winograd's */
+    struct tile_grid grid;
+    struct divisor row_tiles, splits;
+    int64_t split_bytes; /* of y */
+    uint32_t jobs, slices, split_slices;
+    int32_t pad_y, pad_x;
+    uint32_t zero;                          /* for `copied` */
+    struct slots windows, pieces, outboxes; /* each warp has one of the last, or writes to y itself */
+    uint32_t y_is_wide;                     /* it and the residual can be moved 16 bytes at a time */
+};
+
+/* A CUtensorMap. */
+struct __attribute__((aligned(64))) tensor_description {
+    uint64_t opaque[16];
+};
+
+struct box_arguments {
+    struct tensor_description x_boxes, y_boxes;
+    struct box_layout layout;
+};
+
 /* ---- passes.cu ---- */
 
-enum { PANEL_LINES = 8 }; /* of a thread block */
+enum { PANEL_LINES = 8, PANEL_DEPTH = 4 }; /* the most of a thread block; cells that a thread has on their way */
 
 /* Lines of f16, each with a scale of its own, as tile.cu copies them: [panel][cell][line]. */
 struct panels {
-    uint64_t address, terms; /* the second is a struct row_terms for each line */
-    struct divisor lines;    /* of one panel */
+    uint64_t address, terms;           /* the second is a struct row_terms for each line */
+    struct divisor lines, block_lines; /* of one panel; of one thread block, which is a power of two */
     uint32_t cells;
 };
 

@@ -80,6 +80,13 @@ template <int ROWS, int RUN, int DEPTH> DEVICE void direct(const direct_argument
     else
         add_terms<ROWS, RUN, (DEPTH + 1) / 2, false>(a, channel, column, positions, sums);
 
+    if (ROWS > 1 && !a.y.transposed) {
+        const int64_t first = image * a.y.image + group * a.y.group + first_row * a.y.filter;
+        UNROLLED (r, RUN)
+            write_run<ROWS>(a.y, first + (run + r * a.runs.value) * a.y.pixel, a.y.filter,
+                            positions[r].z < a.y.out[0] ? a.y.rows - first_row : 0, sums[r]);
+        return;
+    }
     /* One row a turn, with the next moved into its place, keeps the sums in registers and the code short. */
     ROLLED for (uint32_t row = first_row; row < first_row + ROWS; row++) UNROLLED (r, RUN) {
         int64_t element;

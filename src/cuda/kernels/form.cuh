@@ -205,6 +205,22 @@ DEVICE void write_one(const target &y, int64_t element, float value) {
     store_number(y.type, y.address + offset, value);
 }
 
+/* The same for the first `count` of RUN sums, which are `pitch` elements apart. */
+template <int RUN> DEVICE void write_run(const target &y, int64_t element, uint32_t pitch, int count, float *sums) {
+    const auto bytes = [&](int r) { return (element + (int64_t)r * pitch) * bytes_of(y.type); };
+    if (y.residual) {
+        uint32_t bits[RUN] = {};
+        UNROLLED (r, RUN)
+            if (r < count) bits[r] = load_bits(y.type, y.residual + bytes(r));
+        UNROLLED (r, RUN) sums[r] += number_of(y.type, bits[r]);
+    }
+    activate<RUN>(y, sums);
+    if (y.type == LATHE_F32)
+        UNROLLED (r, RUN) store_unless(r >= count, y.address + bytes(r), sums[r]);
+    else
+        UNROLLED (r, RUN) store_unless(r >= count, y.address + bytes(r), (uint16_t)pair_of(y.type, sums[r], 0));
+}
+
 /* ---- Tiles ---- */
 
 struct Tile {

@@ -57,19 +57,28 @@ DEVICE float offset_of(int type, const Block &block) {
     return type == LATHE_Q4_K ? from_f16(block.factors >> 16) * (float)(block.scales >> 8) : 0;
 }
 
-DEVICE Values packed_values(const matrix &w, uint32_t group, uint32_t row, uint32_t cell) {
-    const uint32_t index = cell / BLOCK_CELLS, half = cell / 2 % 2;
-    const uint64_t unit = ((uint64_t)group * w.bands + row / BAND_ROWS) * w.units + index / UNIT_BLOCKS;
-    const Block block = load_block(w, w.type, unit, row % BAND_ROWS * UNIT_BLOCKS + index % UNIT_BLOCKS);
-    const float scale = scale_of(w.type, block, half), offset = offset_of(w.type, block);
+/* One of a block's cells, times a gain that fits its row to f16. Only a block of zeros can have a scale too large for
+ * that. A byte under the exponent of 2^23 is that number plus the byte, which is quicker than a conversion. */
+DEVICE Values block_values(int type, const Block &block, int cell, float gain) {
+    const float scale = scale_of(type, block, cell / 2), offset = offset_of(type, block);
+    if (gain > 1 && fmaxf(fabsf(scale), fabsf(offset)) * gain > 0x1p100F) gain = 0;
+    const float zero = 0x1p23F + (float)(type == LATHE_Q8_0 ? 128 : code_of_zero(type));
     Values values;
     UNROLLED (word, 2) {
-        const uint32_t codes =
-            cell % 2 ? code_word(w.type, block, half, 2 + word) : code_word(w.type, block, half, word);
+        uint32_t codes = cell % 2 ? code_word(type, block, cell / 2, 2 + word) : code_word(type, block, cell / 2, word);
+        if (type == LATHE_Q8_0) codes ^= 0x80808080;
         UNROLLED (j, 4)
-            values.of[4 * word + j] = scale * (float)((int8_t)(codes >> 8 * j) - code_of_zero(w.type)) - offset;
+            values.of[4 * word + j] =
+                fmaf(__uint_as_float(__byte_perm(codes, 0x4b000000, 0x7440 + j)) - zero, scale * gain, -offset * gain);
     }
     return values;
+}
+
+DEVICE Values packed_values(const matrix &w, uint32_t group, uint32_t row, uint32_t cell) {
+    const uint32_t index = cell / BLOCK_CELLS;
+    const uint64_t unit = ((uint64_t)group * w.bands + row / BAND_ROWS) * w.units + index / UNIT_BLOCKS;
+    const Block block = load_block(w, w.type, unit, row % BAND_ROWS * UNIT_BLOCKS + index % UNIT_BLOCKS);
+    return block_values(w.type, block, cell % BLOCK_CELLS, 1);
 }
 
 /* ---- As the caller stores it: see base/quant.c ---- */

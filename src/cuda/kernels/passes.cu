@@ -1,37 +1,52 @@
 /* The passes before and after a product. */
 #include "matrix.cuh"
 
-/* A block takes PANEL_LINES lines. It reads each twice: for its largest magnitude, and to scale that to fit f16. */
-template <class Read>
-DEVICE void fill_panel(const panels &to, uint32_t panel, uint32_t line, uint32_t terms_line, float bias, Read read) {
-    constexpr int WARPS = PASS_THREADS / WARP, AT_ONCE = PASS_THREADS / PANEL_LINES;
-    float *of_warps = (float *)shared_memory(), largest = 0;
-    int shift = 0;
-    ROLLED for (int sweep = 0; sweep < 2; sweep++) {
-        ROLLED for (uint32_t cell = threadIdx.x / PANEL_LINES; cell < to.cells; cell += AT_ONCE) {
-            Values values = read(cell);
-            largest = largest_of(values, largest);
-            UNROLLED (j, CELL) values.of[j] *= power_of_two(shift);
-            const uint64_t place = ((uint64_t)panel * to.cells + cell) * to.lines.value + line;
-            if (sweep) global<uint4>(to.address + place * CELL_BYTES) = f16_cell(values);
-        }
-        if (sweep) break;
-        UNROLLED (bit, 2) largest = fmaxf(largest, __shfl_xor_sync(ALL_LANES, largest, PANEL_LINES << bit));
-        if (threadIdx.x % WARP < PANEL_LINES) of_warps[threadIdx.x / WARP * PANEL_LINES + threadIdx.x % WARP] = largest;
-        __syncthreads();
-        UNROLLED (warp, WARPS) largest = fmaxf(largest, of_warps[warp * PANEL_LINES + threadIdx.x % PANEL_LINES]);
-        shift = shift_for(largest);
-    }
-    if (threadIdx.x < PANEL_LINES)
-        global<float2>(to.terms + ((uint64_t)panel * to.lines.value + terms_line) * 8) = {power_of_two(-shift), bias};
+DEVICE uint32_t line_in_block(const panels &to) { return threadIdx.x & (to.block_lines.value - 1); }
+DEVICE uint32_t line_index(const panels &to) { return blockIdx.x * to.block_lines.value + line_in_block(to); }
+
+DEVICE float largest_of_line(const panels &to, float largest) {
+    const auto of_warps = (float(*)[PANEL_LINES])shared_memory();
+    ROLLED for (uint32_t apart = to.block_lines.value; apart < WARP; apart *= 2) largest =
+        fmaxf(largest, __shfl_xor_sync(ALL_LANES, largest, apart));
+    if (threadIdx.x % WARP < to.block_lines.value) of_warps[threadIdx.x / WARP][threadIdx.x % WARP] = largest;
+    __syncthreads();
+    UNROLLED (warp, PASS_THREADS / WARP) largest = fmaxf(largest, of_warps[warp][line_in_block(to)]);
+    return largest;
 }
 
-DEVICE uint32_t line_index() { return blockIdx.x * PANEL_LINES + threadIdx.x % PANEL_LINES; }
+/* A block reads each of its lines twice, unless the registers hold it: for its largest magnitude, and to scale that to
+ * fit f16. */
+template <int DEPTH, class Load, class Decode>
+DEVICE void fill_panel(const panels &to, uint32_t panel, uint32_t line, uint32_t terms_line, float bias, Load load,
+                       Decode decode) {
+    const uint32_t at_once = PASS_THREADS >> to.block_lines.shift;
+    decltype(load(0)) cells[DEPTH];
+    float largest = 0;
+    int shift = 0;
+    ROLLED for (int sweep = 0; sweep < 2; sweep++) {
+        ROLLED for (uint32_t first = threadIdx.x >> to.block_lines.shift; first < to.cells; first += DEPTH * at_once) {
+            if (!sweep || to.cells > DEPTH * at_once)
+                UNROLLED (d, DEPTH)
+                    if (first + d * at_once < to.cells) cells[d] = load(first + d * at_once);
+            UNROLLED (d, DEPTH) {
+                if (first + d * at_once >= to.cells) break;
+                Values values = decode(cells[d]);
+                largest = largest_of(values, largest);
+                UNROLLED (j, CELL) values.of[j] *= power_of_two(shift);
+                const uint64_t place = ((uint64_t)panel * to.cells + first + d * at_once) * to.lines.value + line;
+                if (sweep) global<uint4>(to.address + place * CELL_BYTES) = f16_cell(values);
+            }
+        }
+        if (!sweep) shift = shift_for(largest_of_line(to, largest));
+    }
+    if (threadIdx.x < to.block_lines.value)
+        global<float2>(to.terms + ((uint64_t)panel * to.lines.value + terms_line) * 8) = {power_of_two(-shift), bias};
+}
 
 /* im2col: a line is the terms of one position, channel fastest. */
 KERNEL __launch_bounds__(PASS_THREADS) columns(GIVEN(columns_arguments) a) {
     let_next_kernel_start();
-    uint32_t panel = line_index();
+    uint32_t panel = line_index(a.to);
     const uint32_t line = take(panel, a.to.lines);
     const Tile tile = tile_of(a.grid, panel);
     const uint32_t terms = tile.corner.x + line < a.positions ? a.terms : 0;
@@ -45,31 +60,39 @@ KERNEL __launch_bounds__(PASS_THREADS) columns(GIVEN(columns_arguments) a) {
     };
     const bool cell_has_one_tap = a.x.channels % CELL == 0 || a.terms == (uint32_t)a.x.channels;
     wait_for_earlier_kernels();
-    fill_panel(a.to, panel, line, line, 0, [&](uint32_t index) {
+    const auto decode = [&](const Cell &cell) { return values_of(a.x.type, a.x.wide, cell); };
+    const auto load_of_one_tap = [&](uint32_t index) {
+        uint64_t address;
+        const bool exists = find_term(index * CELL, address);
+        return load_cell(a.x.type, a.x.wide, address, a.x.channel, exists ? terms - index * CELL : 0);
+    };
+    const auto load_of_any_taps = [&](uint32_t index) {
         uint64_t address;
         Cell cell = {};
-        if (!cell_has_one_tap) {
-            UNROLLED (j, CELL)
-                if (find_term(index * CELL + j, address)) cell.word[j] = load_bits(a.x.type, address);
-        } else if (find_term(index * CELL, address)) {
-            cell = load_cell(a.x.type, a.x.wide, address, a.x.channel, terms - index * CELL);
-        }
-        return values_of(a.x.type, a.x.wide, cell);
-    });
+        UNROLLED (j, CELL)
+            if (find_term(index * CELL + j, address)) cell.word[j] = load_bits(a.x.type, address);
+        return cell;
+    };
+    if (cell_has_one_tap)
+        fill_panel<PANEL_DEPTH>(a.to, panel, line, line, 0, load_of_one_tap, decode);
+    else
+        fill_panel<1>(a.to, panel, line, line, 0, load_of_any_taps, decode);
 }
 
 /* Weights that were not packed as f16. */
 KERNEL __launch_bounds__(PASS_THREADS) rows(GIVEN(rows_arguments) a) {
     let_next_kernel_start();
-    uint32_t panel = line_index();
+    uint32_t panel = line_index(a.to);
     const uint32_t line = take(panel, a.to.lines);
     uint32_t group = panel;
     const uint32_t in_tile = ROW_OF_COLUMN(a.run, line);
     const uint32_t row = a.first_row + take(group, a.row_tiles) * a.to.lines.value + in_tile;
     const bool exists = row < (uint32_t)a.w.rows;
     wait_for_earlier_kernels();
-    fill_panel(a.to, panel, line, in_tile, exists ? bias_of(a.w, row) : 0,
-               [&](uint32_t cell) { return exists ? matrix_values(a.w, group, row, cell) : Values{}; });
+    fill_panel<1>(
+        a.to, panel, line, in_tile, exists ? bias_of(a.w, row) : 0,
+        [&](uint32_t cell) { return exists ? matrix_values(a.w, group, row, cell) : Values{}; },
+        [](const Values &values) { return values; });
 }
 
 DEVICE int64_t element_index() { return (int64_t)blockIdx.x * PASS_THREADS + threadIdx.x; }

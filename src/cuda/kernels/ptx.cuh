@@ -16,7 +16,7 @@
 template <class T> DEVICE T &global(uint64_t address) { return *(T *)__cvta_global_to_generic(address); }
 
 DEVICE char *shared_memory() {
-    extern __shared__ __align__(128) char dynamic_shared[];
+    extern __shared__ __align__(1024) char dynamic_shared[];
     return dynamic_shared;
 }
 
@@ -36,10 +36,23 @@ DEVICE uint32_t to_f16_pair(float low, float high) {
     return bits;
 }
 
+/* It stays where it is written. */
+DEVICE uint32_t to_f16_pair_here(float low, float high) {
+    uint32_t bits;
+    asm volatile("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(low), "f"(high));
+    return bits;
+}
+
 DEVICE uint32_t to_bf16_pair(float low, float high) {
     uint32_t bits;
     asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(low), "f"(high));
     return bits;
+}
+
+/* It stays where it is written. */
+DEVICE uint32_t fma_f16_pairs(uint32_t a, uint32_t b, uint32_t c) {
+    asm volatile("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+    return c;
 }
 
 /* ---- Barriers in shared memory, which complete a phase when all whom they expect have arrived ---- */
@@ -53,19 +66,26 @@ DEVICE void barrier_arrive(uint64_t *barrier) {
                  : "memory");
 }
 
-#if HOPPER
-#define TEST_PHASE "mbarrier.try_wait"
-#else
-#define TEST_PHASE "mbarrier.test_wait"
-#endif
+#define TEST_PHASE(how)                                                                                                \
+    asm volatile("{.reg .pred p; mbarrier." how ".parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"               \
+                 : "=r"(done)                                                                                          \
+                 : "r"(shared_address(barrier)), "r"(parity)                                                           \
+                 : "memory")
+
+DEVICE bool barrier_test(uint64_t *barrier, uint32_t parity) {
+    uint32_t done;
+    TEST_PHASE("test_wait");
+    return done;
+}
 
 DEVICE void barrier_wait(uint64_t *barrier, uint32_t parity) {
     uint32_t done;
     do
-        asm volatile("{.reg .pred p; " TEST_PHASE ".parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
-                     : "=r"(done)
-                     : "r"(shared_address(barrier)), "r"(parity)
-                     : "memory");
+#if HOPPER
+        TEST_PHASE("try_wait");
+#else
+        TEST_PHASE("test_wait");
+#endif
     while (!done);
 }
 
@@ -87,6 +107,13 @@ DEVICE uint32_t afresh(uint32_t value) {
     return value;
 }
 
+/* A copy that is made here and no earlier. The compiler must not know that `zero` is, or it would drop the copy. */
+DEVICE uint32_t copied(uint32_t value, uint32_t zero) {
+    uint32_t copy;
+    asm volatile("xor.b32 %0, %1, %2;" : "=r"(copy) : "r"(value), "r"(zero));
+    return copy;
+}
+
 /* It stays in its branch, where the compiler would merge those of several and copy their operands. */
 DEVICE float fma_in_place(float a, float b, float c) {
     asm volatile("fma.rn.f32 %0, %1, %2, %0;" : "+f"(c) : "f"(a), "f"(b));
@@ -105,6 +132,7 @@ STORE_UNLESS(uint16_t, "b16", "%2", "h"(v))
 STORE_UNLESS(uint32_t, "b32", "%2", "r"(v))
 STORE_UNLESS(float, "f32", "%2", "f"(v))
 STORE_UNLESS(float2, "v2.f32", "{%2, %3}", "f"(v.x), "f"(v.y))
+STORE_UNLESS(uint2, "v2.b32", "{%2, %3}", "r"(v.x), "r"(v.y))
 STORE_UNLESS(float4, "v4.f32", "{%2, %3, %4, %5}", "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w))
 STORE_UNLESS(uint4, "v4.b32", "{%2, %3, %4, %5}", "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w))
 
@@ -118,6 +146,7 @@ STORE_UNLESS(uint4, "v4.b32", "{%2, %3, %4, %5}", "r"(v.x), "r"(v.y), "r"(v.z), 
 template <int BYTES> DEVICE void load_if(bool is_wanted, uint64_t from, uint32_t *w) {
     if constexpr (BYTES == 2) LOAD_IF("u16", "%0", 1, 2, "+r"(w[0]));
     if constexpr (BYTES == 4) LOAD_IF("b32", "%0", 1, 2, "+r"(w[0]));
+    if constexpr (BYTES == 8) LOAD_IF("v2.b32", "{%0, %1}", 2, 3, "+r"(w[0]), "+r"(w[1]));
     if constexpr (BYTES == 16)
         LOAD_IF("v4.b32", "{%0, %1, %2, %3}", 4, 5, "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3]));
 }
@@ -183,6 +212,42 @@ DEVICE void copy_async(char *to, uint64_t from, uint32_t bytes, uint64_t *barrie
                  : "memory");
 }
 
+DEVICE void barrier_arrive_if(bool is_wanted, uint64_t *barrier) {
+    asm volatile(
+        "{.reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0];}" ::"r"(shared_address(barrier)),
+        "r"((uint32_t)is_wanted)
+        : "memory");
+}
+
+/* Arrives, and makes the phase last until copies have brought so many bytes. */
+DEVICE void barrier_expect(uint64_t *barrier, uint32_t bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
+                 : "memory");
+}
+
+/* ---- Boxes of a tensor that the driver has described. What is outside it reads as zero, and is not written ---- */
+
+DEVICE void prefetch_description(const void *tensor) { asm volatile("prefetch.tensormap [%0];" ::"l"(tensor)); }
+
+DEVICE void load_box(char *to, const void *tensor, int4 corner, uint64_t *barrier) {
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(shared_address(to)),
+                 "l"(tensor), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w), "r"(shared_address(barrier))
+                 : "memory");
+}
+
+DEVICE void store_box(const char *from, const void *tensor, int4 corner) {
+    asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%1, {%2, %3, %4, %5}], [%0];"
+                 "cp.async.bulk.commit_group;" ::"r"(shared_address(from)),
+                 "l"(tensor), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w)
+                 : "memory");
+}
+
+/* Until this thread's boxes have left shared memory. */
+DEVICE void wait_for_stored_boxes() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+
+/* ---- Matrices ---- */
+
 /* An operand in shared memory, as 8 x 8 matrices of 128 bytes, with no swizzle: only then may it start at any cell.
  * All three are counted in cells. Adding to `start` moves it. */
 struct Operand {
@@ -196,7 +261,11 @@ DEVICE Operand operand(uint32_t cell, uint32_t cell_pitch, uint32_t eight_pitch)
 DEVICE void team_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
 DEVICE void team_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-DEVICE void team_wait() { asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
+
+/* For all but the `LATEST` commits. */
+template <int LATEST = 0> DEVICE void team_wait() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(LATEST) : "memory");
+}
 
 /* The compiler may not move a use of the sums above this. */
 template <int COUNT> DEVICE void keep_below(float *sums) {
@@ -221,6 +290,18 @@ template <int N> DEVICE void team_multiply(float *d, Operand a, Operand b) {
     if constexpr (N == 32) WGMMA(32, NAMES_16, 16, 17, 18, 19, SUMS_16(0));
     if constexpr (N == 64) WGMMA(64, NAMES_32, 32, 33, 34, 35, SUMS_16(0), SUMS_16(16));
     if constexpr (N == 128) WGMMA(128, NAMES_64, 64, 65, 66, 67, SUMS_16(0), SUMS_16(16), SUMS_16(32), SUMS_16(48));
+}
+
+#define WGMMA_FROM_REGISTERS(n, names, a_names, b_names, ...) \
+    asm volatile("{.reg .b64 b; mov.b64 b, {" b_names "};" \
+                 "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 {" names "}, {" a_names "}, b, 1, 1, 1, 0;}" \
+                 : __VA_ARGS__ : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.start), "r"(b.eight_pitch))
+
+/* The same, where each warp holds its 16 x 16 as for `mma`, and must leave them alone until it has waited. */
+template <int N> DEVICE void team_multiply_held(float *d, uint4 a, Operand b) {
+    if constexpr (N == 64) WGMMA_FROM_REGISTERS(64, NAMES_32, "%32, %33, %34, %35", "%36, %37", SUMS_16(0), SUMS_16(16));
+    if constexpr (N == 128) WGMMA_FROM_REGISTERS(128, NAMES_64, "%64, %65, %66, %67", "%68, %69",
+                                                 SUMS_16(0), SUMS_16(16), SUMS_16(32), SUMS_16(48));
 }
 /* clang-format on */
 

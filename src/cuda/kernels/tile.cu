@@ -1,6 +1,7 @@
 /* Convolution and matmul on matrix cores. A thread block stays, and works through its jobs. Some of its threads fill a
  * ring of stages with weights and with a window of x; the others multiply. All taps read the one window: a tap is no
  * more than another start address for the matrix instruction, which is why one kernel serves every shape. */
+#include "tile_decode.cuh"
 #include "tile_load.cuh"
 #include "tile_store.cuh"
 
@@ -127,7 +128,7 @@ DEVICE void write_header(const tile_arguments &a) {
     publish_shared_stores();
 }
 
-KERNEL __launch_bounds__(MAX_TILE_THREADS, 1) tile(GIVEN(tile_arguments) a) {
+template <class Load> DEVICE void run_jobs(const tile_arguments &a, Load load_jobs) {
     let_next_kernel_start();
     write_header(a);
     if (team_index() < a.team_threads / TEAM) {
@@ -135,9 +136,20 @@ KERNEL __launch_bounds__(MAX_TILE_THREADS, 1) tile(GIVEN(tile_arguments) a) {
         multiply_jobs(a);
     } else {
         give_up_registers<80>();
+        load_jobs();
+    }
+}
+
+KERNEL __launch_bounds__(MAX_TILE_THREADS, 1) tile(GIVEN(tile_arguments) a) {
+    run_jobs(a, [&] {
         if (a.panels)
             copy_jobs(a);
         else
             convert_jobs(a);
-    }
+    });
+}
+
+/* A kernel of its own, since small layers notice every line of code and of arguments that the other has. */
+KERNEL __launch_bounds__(MAX_TILE_THREADS, 1) decoding_tile(GIVEN(decoding_arguments) a) {
+    run_jobs(a.tile, [&] { decode_jobs(a.tile, a.w); });
 }

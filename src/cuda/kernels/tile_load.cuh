@@ -219,6 +219,12 @@ DEVICE void convert_jobs(const tile_arguments &a) {
         convert_jobs<fill_any_stage>(a, own);
 }
 
+DEVICE void copy_panel(const tile_arguments &a, const Ring &ring, const Stage &stage, uint64_t x) {
+    copy_async(ring.stage(a), x, stage.steps(a) * a.panel_step_bytes, &header().full[ring.slot], loader_index(a),
+               a.loader_threads);
+    if (loader_index(a) == 0) header().unscale[ring.slot] = 1;
+}
+
 DEVICE void copy_jobs(const tile_arguments &a) {
     Ring ring;
     wait_for_header();
@@ -227,9 +233,7 @@ DEVICE void copy_jobs(const tile_arguments &a) {
         uint64_t x = job->x;
         ROLLED for (Stage stage(*job); stage.left; stage.advance(a), x += a.steps * a.panel_step_bytes) {
             open_stage(a, ring, stage);
-            copy_async(ring.stage(a), x, stage.steps(a) * a.panel_step_bytes, &header().full[ring.slot],
-                       loader_index(a), a.loader_threads);
-            if (loader_index(a) == 0) header().unscale[ring.slot] = 1;
+            copy_panel(a, ring, stage, x);
             ring.pass_on(a, header().full);
         }
     }

@@ -16,6 +16,8 @@
 /* Limits combine as the root of their squares: the largest rules, but those that are close get in each other's way. */
 static inline double together(double a, double b) { return sqrt(a * a + b * b); }
 
+static inline double nearly_largest(double a, double b) { return sqrt(together(a * a, b * b)); }
+
 static inline double memory_cycles(const struct task *task, double bytes) {
     return bytes / (MEMORY_BYTES_PER_CYCLE * task->device->info.cores);
 }

@@ -72,7 +72,9 @@ static struct layout lay_out(const struct task *task) {
 }
 
 static double seconds_of(const struct task *task, const struct layout *l) {
-    const double madds_per_cycle = 1400, lines = (double)(l->batches * l->batch_lines);
+    /* The library has its fast kernels only for sums whose lines are whole cells. */
+    const double madds_per_cycle = is_planar(task) || task->form.rows % CELL == 0 ? 1400 : 350;
+    const double lines = (double)(l->batches * l->batch_lines);
     const double rounds = ceil((double)l->lines / lines), sums = lines * (double)l->rows;
     const double x_bytes = lines * (double)l->cells * CELL_BYTES, w_bytes = (double)weights_bytes(task, l);
     const double product = together(sums * (double)l->cells * CELL / (madds_per_cycle * task->device->info.cores),
@@ -90,7 +92,8 @@ static const char *offer(const struct task *task, struct offers *offers) {
     const struct layout l = lay_out(task);
     if (max64(l.lines, max64(l.batches * l.batch_lines, task->form.groups) * l.rows) > MAX_SIZE)
         return "its matrices have 2^31 lines or sums";
-    struct offer offer = {.seconds = seconds_of(task, &l), .scratch_bytes = l.scratch_bytes};
+    /* Its time is hard to foresee, and opening the library is slow, so without tuning it must lead by far. */
+    struct offer offer = {.seconds = 1.3 * seconds_of(task, &l), .scratch_bytes = l.scratch_bytes};
     if (task->problem.packed) offer.packing = lt_cu_tile_packing(task, FEED_PANELS, &(struct tiling){1, .run = RUN});
     lt_offer(offers, &offer);
     return NULL;
@@ -109,10 +112,6 @@ static lathe_status prepare(struct lathe_plan *plan) {
     return lt_cu_find(task->device, "passes", "unscale", &s->unscale);
 }
 
-static struct panels lines_at(const struct layout *l, uint64_t address, uint64_t terms) {
-    return (struct panels){address, terms, lt_cu_divisor(1), l->cells};
-}
-
 static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
                             const struct operands *operands) {
     const struct task *task = &plan->task;
@@ -122,15 +121,17 @@ static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan
     const uint64_t scratch = round_up((int64_t)operands->scratch, BLAS_WORKSPACE_ALIGNMENT),
                    sums = scratch + l->sums_at;
     const uint64_t w_terms = task->problem.packed ? operands->w : scratch + l->w_at;
-    const struct panels w = lines_at(l, w_terms + row_terms_bytes(form->groups, l->w_lines), w_terms);
+    const struct panels w = lt_cu_panels(task, w_terms + row_terms_bytes(form->groups, l->w_lines), w_terms,
+                                         (struct panel_sizes){1, form->groups * l->w_lines, l->cells});
     if (!task->problem.packed) {
         const struct rows_arguments rows = {lt_cu_matrix(plan, operands), w, lt_cu_divisor(l->w_lines), .run = RUN};
-        TRY(lt_cu_convert(stream, s->converters.rows, form->groups * l->w_lines, &rows));
+        TRY(lt_cu_convert(stream, s->converters.rows, form->groups * l->w_lines, &rows.to, &rows));
     }
     const struct divisor one = lt_cu_divisor(1);
     const struct tile_grid grid = {lt_cu_divisor(l->plane), one, one, lt_cu_divisor(form->groups), 0, 1, 1};
+    const struct panel_sizes of_x = {1, l->batches * l->batch_lines, l->cells};
     struct columns_arguments columns =
-        lt_cu_columns(task, operands, grid, lines_at(l, scratch + l->x_at, scratch + l->x_terms_at));
+        lt_cu_columns(task, operands, grid, lt_cu_panels(task, scratch + l->x_at, scratch + l->x_terms_at, of_x));
     struct unscale_arguments unscale = {lt_cu_target(task),
                                         sums,
                                         w.terms,
@@ -150,7 +151,7 @@ static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan
         unscale.lines = min64(l->batches * l->batch_lines, l->lines - first);
         const uint64_t x = columns.to.address,
                        rows = w.address + first / l->plane % form->groups * l->w_lines * l->cells * CELL_BYTES;
-        TRY(lt_cu_convert(stream, s->converters.columns, unscale.lines, &columns));
+        TRY(lt_cu_convert(stream, s->converters.columns, unscale.lines, &columns.to, &columns));
         const struct gemm_operands at = {is_planar(task) ? x : rows, is_planar(task) ? rows : x, sums, scratch};
         TRY(lt_cu_blas_multiply(stream, &s->gemm, at));
         TRY(lt_cu_launch(stream, &finish, &unscale));

@@ -60,9 +60,11 @@ static double seconds_of(const struct task *task, const struct shape *shape) {
     const double terms = (double)(form->channels * form->taps), sums = shape->rows * shape->run;
     const double threads = (double)thread_count(form, shape->rows, shape->run);
     const double bytes = (double)(task->shape.x_bytes + task->shape.y_bytes * (1 + task->problem.residual));
-    if (shape->unrolled) return pass_seconds(task, threads, 90 + 10.0 * shape->unrolled, 0.5, bytes);
-    return pass_seconds(task, threads, 100 + 50 * sums + terms * (12 + 14 * shape->run + sums),
-                        ceil(terms / shape->depth), bytes);
+    if (shape->unrolled) return pass_seconds(task, threads, 90 + 14.0 * shape->unrolled, 0.5, bytes);
+    const bool is_plain = task->problem.x_type == LATHE_F32 && form->pad_mode == LATHE_PAD_ZEROS;
+    const double ending = shape->rows > 1 && form->phases == 1 && is_planar(task) ? 18 : 50, load = is_plain ? 15 : 36;
+    return pass_seconds(task, threads, 100 + ending * sums + terms * (12 + load * shape->run + sums),
+                        ceil(terms / shape->depth) * (is_plain ? 1 : 2), bytes);
 }
 
 static const char *offer(const struct task *task, struct offers *offers) {

@@ -49,11 +49,13 @@ static const char *offer_stored(const struct task *task, struct offers *offers) 
     const bool quantised = type_is_quantised(problem->w_type);
     const double cells = ceil((double)problem->k / (CELL * WARP));
     const double instructions = 100 + cells * ((quantised ? 150 : 20) + 25 * tokens_of(task));
+    /* Every warp reads its tokens again, from a cache that is about four times as fast as memory. */
+    const double bytes = (double)task->shape.w_bytes + (double)task->shape.x_bytes * (double)problem->m / 4;
     for (int32_t warps = 4; warps <= 8; warps *= 2) {
         const int64_t blocks = block_count(task, ceil_div(problem->m, warps));
         if (blocks > MAX_SIZE) continue;
         const double seconds = pass_seconds(task, (double)blocks * warps * WARP, instructions,
-                                            quantised ? 2 * cells : ceil(cells / 2), (double)task->shape.w_bytes);
+                                            quantised ? 2 * cells : ceil(cells / 2), bytes);
         lt_offer(
             offers,
             &(struct offer){{tokens_of(task), warps}, seconds, .packing = lt_block_packing(task, STORED_BLOCK_LAYOUT)});
@@ -98,7 +100,8 @@ static double dot_seconds(const struct task *task, const int32_t *knob, double l
                  each = ceil(blocks);
     const double registers = knob[TOKENS] > 1 ? 120 : 48 + 4 * knob[BANDS] * knob[STEPS];
     const double resident = floor(2048 / registers / knob[WARPS]), all_laps = fmax(each / resident, 1) * laps;
-    const double lap = knob[STEPS] * (knob[TOKENS] * (85 + 22 * knob[BANDS]) + 12 * knob[BANDS]);
+    const double token = (knob[TOKENS] > 1 ? 0.6 : 1) * (85 + 22 * knob[BANDS]);
+    const double lap = knob[STEPS] * (knob[TOKENS] * token + 12 * knob[BANDS]);
     const double issue = 1.35 * each * knob[WARPS] * WARP * (60 + laps * lap) / INSTRUCTIONS_PER_CYCLE;
     /* So much of the first lap's weights is in registers before x exists. */
     const double early = fmin(fmax(resident / each - 1, 0.45), 1);

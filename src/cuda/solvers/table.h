@@ -7,7 +7,7 @@
 /* clang-format off */
 #define CUDA_SOLVERS(X) \
     X(direct_coopmat) X(direct) X(im2col) X(col2im) X(matvec_stored) X(matvec_groups16) X(matmul) X(cublaslt) \
-    X(map) X(normalise)
+    X(direct_boxes) X(winograd) X(depthwise) X(gather_tiled) X(map) X(normalise)
 /* clang-format on */
 
 #define DECLARE(name) extern const struct solver lt_cu_##name;

@@ -6,8 +6,8 @@
 enum { CELLS_ABREAST = 8 /* that cover the banks of shared memory */, RESERVED_SHARED_BYTES = 1024 };
 
 struct tile_order lt_cu_tile_order(const struct form *form, enum feed feed, int fold) {
-    const struct sum_order sum = lt_sum_order(form, feed == FEED_PANELS ? FOLD_ALL : fold);
-    const int64_t channels = feed == FEED_PANELS ? sum.terms : form->channels;
+    const struct sum_order sum = lt_sum_order(form, feed != FEED_DIRECT ? FOLD_ALL : fold);
+    const int64_t channels = feed != FEED_DIRECT ? sum.terms : form->channels;
     return (struct tile_order){sum.terms / channels, channels, form->axis[HEIGHT].taps / sum.fold_h,
                                form->axis[WIDTH].taps / sum.fold_w, ceil_div(channels, (int64_t)STEP_CELLS * CELL)};
 }
@@ -103,7 +103,7 @@ static bool lay_out_window(const struct task *task, enum feed feed, const struct
 
 static bool lay_out_tile(const struct task *task, enum feed feed, const struct tiling *t, struct tile_arguments *a) {
     const struct form *form = &task->form;
-    if (feed == FEED_PANELS) {
+    if (feed != FEED_DIRECT) {
         a->y.out[DEPTH] = a->y.out[HEIGHT] = a->y.extent[DEPTH] = a->y.extent[HEIGHT] = 1;
         a->y.out[WIDTH] = a->y.extent[WIDTH] = (int32_t)form->positions;
     }
@@ -129,11 +129,7 @@ static bool lay_out_tile(const struct task *task, enum feed feed, const struct t
 
 static void lay_out_stores(const struct task *task, const struct tiling *t, struct tile_arguments *a) {
     const struct form_axis *axis = &task->form.axis[WIDTH];
-    if (t->splits > 1) {
-        a->y.type = LATHE_F32;
-        a->y.activation = LATHE_NO_ACTIVATION;
-        a->split_bytes = y_elements(&task->form) * 4;
-    }
+    if (t->splits > 1) a->split_bytes = y_elements(&task->form) * 4;
     const int64_t size = type_bytes(a->y.type), count = CELL_BYTES / size;
     const int64_t adjacent =
         is_planar(task) ? gcd64(gcd64(axis->phases, axis->crop), axis->extent) : task->form.filters;
@@ -176,13 +172,14 @@ int64_t lt_cu_tile_lay_out(const struct task *task, enum feed feed, const struct
     const struct tile_order order = lt_cu_tile_order(&task->form, feed, t->fold);
     const struct strides *x = &task->form.x;
     *a = (struct tile_arguments){.x = lt_cu_source(task),
-                                 .y = lt_cu_target(task),
+                                 .y = lt_cu_sums_target(task, t->splits),
                                  .channel_elements = x->channel,
                                  .pixel_elements = x->axis[WIDTH],
                                  .team_threads = TEAM * t->teams,
                                  .loader_threads = TEAM * t->loaders,
                                  .rows = t->rows,
                                  .blocks = t->blocks};
+    if (feed == FEED_BLOCKS && t->rows * UNIT_BLOCKS > MAX_DECODED * TEAM * t->loaders) return 0;
     /* The loaders count the elements of one stage's channels in 32 bits. */
     const int64_t stage_channels = min64(task->form.channels, (int64_t)t->steps * STEP_CELLS * CELL);
     if (feed == FEED_DIRECT &&
@@ -211,16 +208,15 @@ lathe_status lt_cu_tile_prepare(const struct task *task, enum feed feed, const s
     const int64_t shared_bytes = lt_cu_tile_lay_out(task, feed, tiling, &run->arguments);
     run->kernel = (struct cuda_kernel){NULL, lt_cu_tile_blocks(task, tiling, shared_bytes),
                                        (int64_t)TEAM * (tiling->teams + tiling->loaders), shared_bytes};
-    TRY(lt_cu_find(task->device, "tile", "tile", &run->kernel));
-    run->finish = (struct cuda_kernel){NULL, ceil_div(y_elements(&task->form), PASS_THREADS), PASS_THREADS};
-    return lt_cu_find(task->device, "passes", "finish", &run->finish);
+    TRY(lt_cu_find(task->device, "tile", feed == FEED_BLOCKS ? "decoding_tile" : "tile", &run->kernel));
+    return lt_cu_finish_find(task, &run->finish);
 }
 
 struct tile_arguments lt_cu_tile_bind(const struct task *task, const struct tile_run *run,
                                       const struct operands *operands) {
     struct tile_arguments a = run->arguments;
     bind_source(&a.x, operands->x);
-    bind_target(&a.y, a.split_bytes ? &(struct operands){.y = operands->scratch} : operands);
+    bind_sums_target(&a.y, a.splits.value, operands);
     if (a.y.address % (a.store == STORE_PAIRS ? 2 * type_bytes(a.y.type) : CELL_BYTES)) a.store = STORE_SINGLES;
     a.row_terms = operands->w;
     a.weights = operands->w + lt_cu_tile_weights_offset(&task->form, a.rows);
@@ -236,11 +232,7 @@ lathe_status lt_cu_tile_launch(struct lathe_stream *stream, const struct tile_ru
 
 lathe_status lt_cu_tile_finish(struct lathe_stream *stream, const struct task *task, const struct tile_run *run,
                                const struct operands *operands) {
-    if (!run->arguments.split_bytes) return lt_ok();
-    struct finish_arguments a = {lt_cu_target(task), operands->scratch, y_elements(&task->form),
-                                 run->arguments.splits.value};
-    bind_target(&a.y, operands);
-    return lt_cu_launch(stream, &run->finish, &a);
+    return lt_cu_finish(stream, task, &run->finish, run->arguments.splits.value, operands);
 }
 
 lathe_status lt_cu_tile_enqueue(struct lathe_stream *stream, const struct task *task, const struct tile_run *run,

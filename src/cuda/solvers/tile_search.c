@@ -12,11 +12,8 @@ struct search {
     void *context;
 };
 
-/* The numbers are a least-squares fit to some 4,500 timed tilings on an H200, so each also stands for effects that the
- * model does not name. The first that it ranks was within 2% of the fastest there, on average. */
-static double nearly_largest(double a, double b) { return sqrt(together(a * a, b * b)); }
-
-/* In cycles, for one job of each of the `abreast` blocks on a core. */
+/* In cycles, for one job of each of the `abreast` blocks on a core. The numbers here and below are fitted to timed
+ * tilings on an H200, so each also stands for effects that the model does not name. */
 struct job_cost {
     double fill, multiply; /* of one stage */
     double store;
@@ -33,7 +30,11 @@ static struct job_cost job_cost(const struct search *s, const struct tiling *t, 
                                 (abreast > 1 ? 0.43
                                  : t->lead   ? 0.97
                                              : 1)};
-    if (s->feed == FEED_PANELS) return cost;
+    if (s->feed == FEED_BLOCKS) {
+        cost.fill = nearly_largest(cost.fill, 900 + 6 * abreast * t->rows);
+        cost.multiply += abreast * t->rows;
+    }
+    if (s->feed != FEED_DIRECT) return cost;
     /* Short lines waste part of what is fetched, and shared memory is taken from the cache that loads pass through. */
     const double squeeze = 1 + 0.43 * pow(abreast * shared_bytes / 228e3, 4);
     const double traffic = abreast * filled * a->window.items * (0.136 + 1.26 / a->window.width.value) * squeeze;
@@ -43,24 +44,37 @@ static struct job_cost job_cost(const struct search *s, const struct tiling *t, 
     return cost;
 }
 
+/* Stores to lines of an odd length fill parts of sectors, and the shorter a tile's lines, the longer those wait for the
+ * rest. */
+static double store_waste(const struct search *s, const struct tiling *t, const struct tile_arguments *a) {
+    if (!is_planar(s->task) || a->y.extent[WIDTH] % 2 == 0 || a->y.transposed) return 1;
+    return t->lines > 1 ? 4.2 : 2.4;
+}
+
 static double tile_seconds(const struct search *s, const struct tiling *t, const struct tile_arguments *a,
                            int64_t shared_bytes) {
     const struct task *task = s->task;
     const double cores = task->device->info.cores, room = (double)lt_cu_tile_blocks(task, t, shared_bytes);
     const double blocks = fmin(room, a->jobs), sums = (double)y_elements(&task->form) * t->splits;
-    const struct job_cost cost = job_cost(s, t, a, ceil(blocks / cores), (double)shared_bytes);
+    /* Blocks that start beside a pass go wherever there is room, and so may share a core while others are free. */
+    const double abreast = fmax(ceil(blocks / cores), s->feed != FEED_DIRECT && room > cores ? 1.3 : 1);
+    const struct job_cost cost = job_cost(s, t, a, abreast, (double)shared_bytes);
     const double job = nearly_largest(a->split_stages * cost.multiply + cost.store, a->split_stages * cost.fill + 1820);
     const double all_jobs = ceil(a->jobs / blocks) * job + fmin(cost.fill, cost.multiply + cost.store);
-    const double bytes = (double)task->shape.x_bytes + (t->splits > 1 ? 4 * sums : (double)task->shape.y_bytes);
-    const double late_start = 2 * blocks > room ? 1500 : 0, finish = t->splits > 1 ? 3220 + 0.58 * sums / cores : 0;
-    return (LAUNCH_CYCLES + late_start + together(all_jobs, 1.17 * memory_cycles(task, bytes)) + finish) / CLOCK;
+    const double bytes =
+        (double)task->shape.x_bytes + store_waste(s, t, a) * (t->splits > 1 ? 4 * sums : (double)task->shape.y_bytes);
+    const double late_start = 2 * blocks > room || s->feed != FEED_DIRECT ? 1500 : 0;
+    const double finish = finish_cycles(task, t->splits);
+    const double cycles = LAUNCH_CYCLES + late_start + together(all_jobs, 1.17 * memory_cycles(task, bytes)) + finish;
+    return (s->feed == FEED_DIRECT && task->form.channels < CELL ? 1.1 : 1) * cycles / CLOCK;
 }
 
 /* Returns whether the tiling fits. */
 static bool consider(const struct search *s, const struct tiling *t, struct tile_arguments *a) {
     const int64_t shared_bytes = lt_cu_tile_lay_out(s->task, s->feed, t, a);
     if (!shared_bytes) return false;
-    struct offer offer = {.seconds = tile_seconds(s, t, a, shared_bytes), .scratch_bytes = partial_bytes(s->task, t)};
+    struct offer offer = {.seconds = tile_seconds(s, t, a, shared_bytes),
+                          .scratch_bytes = partial_bytes(s->task, t->splits)};
     memcpy(offer.knob, t, sizeof *t);
     s->take(s->context, offer, a);
     return true;
@@ -90,10 +104,11 @@ static void each_split(const struct search *s, struct tiling t, int64_t jobs, in
 /* Each number of stages gets the fewest steps that allow it. */
 static void each_stage(const struct search *s, struct tiling t) {
     const int64_t fold_steps = lt_cu_tile_order(&s->task->form, s->feed, t.fold).fold_steps;
-    const int64_t most = s->feed == FEED_PANELS ? MAX_PANEL_STEPS : MAX_TURNS;
-    for (t.steps = 1; t.steps <= min64(fold_steps, most); t.steps++) {
-        if (t.steps != ceil_div(fold_steps, ceil_div(fold_steps, t.steps)) || !task_admits(s->task, &t, sizeof t))
-            continue;
+    const bool decodes = s->feed == FEED_BLOCKS;
+    const int64_t most = decodes ? UNIT_STEPS : min64(fold_steps, s->feed == FEED_PANELS ? MAX_PANEL_STEPS : MAX_TURNS);
+    for (t.steps = decodes ? UNIT_STEPS : 1; t.steps <= most; t.steps++) {
+        if (!decodes && t.steps != ceil_div(fold_steps, ceil_div(fold_steps, t.steps))) continue;
+        if (!task_admits(s->task, &t, sizeof t)) continue;
         struct tiling least = t;
         struct tile_arguments a;
         least.ring = least.splits = 1;
@@ -110,7 +125,7 @@ static void each_fold(const struct search *s, struct tiling t) {
 }
 
 static void each_shape(const struct search *s, struct tiling t) {
-    const bool flat = s->feed == FEED_PANELS || s->task->form.axis[HEIGHT].out == 1;
+    const bool flat = s->feed != FEED_DIRECT || s->task->form.axis[HEIGHT].out == 1;
     for (t.lines = 1; t.lines <= (flat ? 1 : STRIPES); t.lines *= STRIPES)
         for (t.stacked = 0; t.stacked <= (!flat && t.teams > 1); t.stacked++) each_fold(s, t);
 }
@@ -124,7 +139,7 @@ void lt_cu_tile_search(const struct task *task, enum feed feed, tile_taker take,
         for (t.blocks = 1; t.blocks <= MAX_BLOCKS; t.blocks++)
             for (t.teams = 1; t.teams <= MAX_TEAMS; t.teams++)
                 for (t.loaders = t.teams;
-                     t.teams + t.loaders <= (feed == FEED_DIRECT ? MAX_TILE_THREADS / TEAM : 2 * t.teams);
+                     t.teams + t.loaders <= (feed == FEED_PANELS ? 2 * t.teams : MAX_TILE_THREADS / TEAM);
                      t.loaders += 2)
                     each_shape(&s, t);
     }

@@ -2,7 +2,8 @@
 #ifndef LATHE_CUDA_SOLVERS_TILING_H
 #define LATHE_CUDA_SOLVERS_TILING_H
 
-#include "cuda/solvers/tensors.h"
+#include "cuda/solvers/row_tiles.h"
+#include "cuda/solvers/splits.h"
 
 /* An offer's knobs, in this order. docs/cuda.md explains them. */
 struct tiling {
@@ -18,8 +19,9 @@ static inline struct tiling tiling_of(const struct offer *offer) {
     return tiling;
 }
 
-/* Where the kernel gets x: from the caller, or from the panels of an im2col pass. */
-enum feed { FEED_DIRECT, FEED_PANELS };
+/* Where the kernel gets x: from the caller, or from the panels of an im2col pass. With FEED_BLOCKS it gets panels too,
+ * and decodes quantised weights itself. */
+enum feed { FEED_DIRECT, FEED_PANELS, FEED_BLOCKS };
 
 /* The order of a row's terms in the weights. With panels there is one fold, whose channels are all the terms. */
 struct tile_order {
@@ -35,11 +37,6 @@ static inline int64_t inner_filters(const struct task *task) {
 
 static inline int64_t tile_count(const struct tile_grid *grid, const struct form *form) {
     return form->batch * form->groups * grid->depth.value * grid->down.value * grid->across.value;
-}
-
-/* The sums of each split, which start the scratch. */
-static inline int64_t partial_bytes(const struct task *task, const struct tiling *tiling) {
-    return tiling->splits > 1 ? round_up(tiling->splits * y_elements(&task->form) * 4, CELL_BYTES) : 0;
 }
 
 /* Why the matrix cores cannot run the task, or NULL. */
@@ -60,7 +57,6 @@ void lt_cu_tile_search(const struct task *task, enum feed feed, tile_taker take,
 struct packing lt_cu_tile_packing(const struct task *task, enum feed feed, const struct tiling *tiling);
 lathe_status lt_cu_tile_pack(const struct task *task, const struct packing *packing, const void *w, const float *bias,
                              void *packed);
-int64_t lt_cu_tile_weights_offset(const struct form *form, int64_t tile_rows);
 
 /* ---- Running ---- */
 
@@ -75,6 +71,8 @@ lathe_status lt_cu_tile_prepare(const struct task *task, enum feed feed, const s
 /* The arguments for the whole task, with packed weights and writing to the partial sums if there are any. */
 struct tile_arguments lt_cu_tile_bind(const struct task *task, const struct tile_run *run,
                                       const struct operands *operands);
+
+/* With FEED_BLOCKS the arguments are those in a struct decoding_arguments. */
 lathe_status lt_cu_tile_launch(struct lathe_stream *stream, const struct tile_run *run,
                                const struct tile_arguments *arguments);
 

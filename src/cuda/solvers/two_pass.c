@@ -1,5 +1,5 @@
 /* kernels/tile.cu on operands that passes have converted to f16 in the scratch, each line with a scale of its own. x
- * always goes that way, and w does unless it is dense and packed. Both go in chunks that fit the limit. */
+ * always goes that way, and w does unless it is packed. Both go in chunks that fit the limit. */
 #include "base/status.h"
 #include "cuda/solvers/conversion.h"
 #include "cuda/solvers/cost.h"
@@ -25,8 +25,18 @@ struct state {
     struct converters converters;
 };
 
+/* The kernel finds a row's terms in the packing of pack/blocks.h only if there is one group. */
+static enum feed feed_of(const struct task *task) {
+    const bool decodes = task->problem.packed && type_is_quantised(task->problem.w_type) && task->form.groups == 1;
+    return decodes ? FEED_BLOCKS : FEED_PANELS;
+}
+
+static bool has_tiled_weights(const struct task *task) {
+    return task->problem.packed && !type_is_quantised(task->problem.w_type);
+}
+
 static bool converts_weights(const struct task *task) {
-    return !task->problem.packed || type_is_quantised(task->problem.w_type);
+    return !has_tiled_weights(task) && feed_of(task) != FEED_BLOCKS;
 }
 
 static int64_t tile_bytes(const struct conversion *c) {
@@ -43,7 +53,7 @@ static int64_t fit(struct conversion *c, int64_t budget) {
 }
 
 static struct passes passes_of(const struct task *task, const struct tiling *tiling, const struct tile_arguments *a) {
-    const int64_t cells = (int64_t)a->fold_steps * STEP_CELLS, partials = partial_bytes(task, tiling);
+    const int64_t cells = (int64_t)a->fold_steps * STEP_CELLS, partials = partial_bytes(task, tiling->splits);
     const int64_t budget = task->scratch_limit - partials;
     struct passes p = {{tile_count(&a->grid, &task->form), a->grid.width, cells},
                        {converts_weights(task) ? a->row_tiles.value : 0, task->form.groups * a->rows, cells}};
@@ -76,14 +86,14 @@ static void take(void *context, struct offer offer, const struct tile_arguments 
         offer.seconds += w_chunks * lt_cu_rows_seconds(task, (double)(p.w.chunk * p.w.lines), p.w.cells,
                                                        (double)task->shape.w_bytes / w_chunks);
     offer.scratch_bytes = p.scratch_bytes;
-    offer.packing = converts_weights(task) ? lt_block_packing(task, SHARED_BLOCK_LAYOUT)
-                                           : lt_cu_tile_packing(task, FEED_PANELS, &tiling);
+    offer.packing = !has_tiled_weights(task) ? lt_block_packing(task, SHARED_BLOCK_LAYOUT)
+                                             : lt_cu_tile_packing(task, FEED_PANELS, &tiling);
     lt_offer(listener->offers, &offer);
 }
 
 static const char *offer(const struct task *task, struct offers *offers) {
     if (lt_cu_tile_refusal(task)) return lt_cu_tile_refusal(task);
-    lt_cu_tile_search(task, FEED_PANELS, take, &(struct listener){task, offers});
+    lt_cu_tile_search(task, feed_of(task), take, &(struct listener){task, offers});
     return NULL;
 }
 
@@ -91,15 +101,16 @@ static lathe_status prepare(struct lathe_plan *plan) {
     const struct task *task = &plan->task;
     const struct tiling tiling = tiling_of(&plan->offer);
     struct state *state = plan->state;
-    TRY(lt_cu_tile_prepare(task, FEED_PANELS, &tiling, &state->product));
+    TRY(lt_cu_tile_prepare(task, feed_of(task), &tiling, &state->product));
     state->passes = passes_of(task, &tiling, &state->product.arguments);
     return lt_cu_converters_find(task->device, &state->converters);
 }
 
-static struct panels panels_of(const struct conversion *c, uint64_t scratch, int64_t panel_lines) {
+static struct panels panels_of(const struct task *task, const struct conversion *c, uint64_t scratch,
+                               int64_t panel_lines) {
     const uint64_t terms = scratch + c->offset;
-    return (struct panels){terms + c->chunk * c->lines * sizeof(struct row_terms), terms, lt_cu_divisor(panel_lines),
-                           c->cells};
+    return lt_cu_panels(task, terms + c->chunk * c->lines * sizeof(struct row_terms), terms,
+                        (struct panel_sizes){panel_lines, c->chunk * c->lines, c->cells});
 }
 
 static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan *plan,
@@ -107,27 +118,31 @@ static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan
     const struct task *task = &plan->task;
     const struct state *state = plan->state;
     const struct conversion *x = &state->passes.x, *w = &state->passes.w;
-    struct tile_arguments a = lt_cu_tile_bind(task, &state->product, operands);
-    struct columns_arguments columns = lt_cu_columns(task, operands, a.grid, panels_of(x, operands->scratch, x->lines));
-    a.panels = columns.to.address;
-    a.position_terms = columns.to.terms;
+    struct decoding_arguments all = {lt_cu_tile_bind(task, &state->product, operands)};
+    struct tile_arguments *a = &all.tile;
+    struct columns_arguments columns =
+        lt_cu_columns(task, operands, a->grid, panels_of(task, x, operands->scratch, x->lines));
+    a->panels = columns.to.address;
+    a->position_terms = columns.to.terms;
+    if (feed_of(task) == FEED_BLOCKS) all.w = lt_cu_matrix(plan, operands);
     for (int64_t row_tile = 0; row_tile < max64(w->tiles, 1); row_tile += w->chunk) {
         if (w->tiles) {
-            a.first_row = row_tile * a.rows;
-            a.row_tiles = lt_cu_divisor(min64(w->chunk, w->tiles - row_tile));
-            const struct rows_arguments rows = {lt_cu_matrix(plan, operands), panels_of(w, operands->scratch, a.rows),
-                                                a.row_tiles, a.first_row, a.run};
-            a.weights = rows.to.address;
-            a.row_terms = rows.to.terms;
-            TRY(lt_cu_convert(stream, state->converters.rows, a.row_tiles.value * w->lines, &rows));
+            a->first_row = row_tile * a->rows;
+            a->row_tiles = lt_cu_divisor(min64(w->chunk, w->tiles - row_tile));
+            const struct rows_arguments rows = {lt_cu_matrix(plan, operands),
+                                                panels_of(task, w, operands->scratch, a->rows), a->row_tiles,
+                                                a->first_row, a->run};
+            a->weights = rows.to.address;
+            a->row_terms = rows.to.terms;
+            TRY(lt_cu_convert(stream, state->converters.rows, a->row_tiles.value * w->lines, &rows.to, &rows));
         }
         for (int64_t tile = 0; tile < x->tiles; tile += x->chunk) {
             const int64_t tiles = min64(x->chunk, x->tiles - tile);
-            a.grid.first = columns.grid.first = tile;
-            a.jobs = tiles * a.row_tiles.value * a.splits.value;
+            a->grid.first = columns.grid.first = tile;
+            a->jobs = tiles * a->row_tiles.value * a->splits.value;
             if (!row_tile || x->chunk < x->tiles)
-                TRY(lt_cu_convert(stream, state->converters.columns, tiles * x->lines, &columns));
-            TRY(lt_cu_tile_launch(stream, &state->product, &a));
+                TRY(lt_cu_convert(stream, state->converters.columns, tiles * x->lines, &columns.to, &columns));
+            TRY(lt_cu_tile_launch(stream, &state->product, a));
         }
     }
     return lt_cu_tile_finish(stream, task, &state->product, operands);
