@@ -127,11 +127,16 @@ static void add_trial_row(const struct section *section, const struct suite_case
 }
 
 void add_survey_rows(const struct section *section, const struct suite_case *item, const struct lathe_survey *survey) {
+    const struct options *options = section->options;
+    /* Refusals would be half of a terminal's table. They matter when nothing else ran. */
+    const bool terse = options->format == FORMAT_TABLE && chosen_trial(survey, NULL);
     const struct lathe_trial *trial;
-    for (size_t i = 0; (trial = lathe_survey_trial(survey, i)); i++)
-        if (section->options->all || trial->verdict == LATHE_VERDICT_WRONG ||
-            trial == best_trial(survey, trial->plan.solver))
+    for (size_t i = 0; (trial = lathe_survey_trial(survey, i)); i++) {
+        const bool hidden = terse && trial->verdict == LATHE_VERDICT_UNSUPPORTED;
+        if (options->all || trial->verdict == LATHE_VERDICT_WRONG ||
+            (!hidden && trial == best_trial(survey, trial->plan.solver)))
             add_trial_row(section, item, survey, trial);
+    }
 }
 
 void add_refusal_row(const struct section *section, const struct suite_case *item, const char *reason) {

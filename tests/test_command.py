@@ -339,6 +339,13 @@ def test_a_sweep_is_a_valid_suite_that_its_seed_decides(lathe, tmp_path):
     assert len(json.loads(lathe("list", "--format=json", suite).stdout)) == 300
 
 
+def test_a_table_has_refusals_only_if_asked_or_if_nothing_ran(lathe):
+    check = "check", "--device=cpu", "--candidates=1", "matmul m=8 n=1 k=8"
+    assert "is for quantised weights" not in lathe(*check).stdout
+    assert "is for quantised weights" in lathe(*check, "--all").stdout
+    assert "is for quantised weights" in lathe(*check, "--solver=quantised", status=1).stdout
+
+
 def test_a_table_lines_its_columns_up(lathe, step):
     assert lathe("list", step, "--case=down", "--case=head", "--set=w=f16").stdout.splitlines() == [
         "step",
