@@ -27,7 +27,7 @@ demo: build
 	build/lathe bench suites/demo.txt --quick
 
 wheel:
-	scripts/setup build
+	scripts/setup wheel
 	CMAKE_PREFIX_PATH="$(CURDIR)/.toolchain/vulkan" python3 -m pip wheel --no-deps --wheel-dir build/wheel .
 
 test: test-plain test-sanitized test-threads
