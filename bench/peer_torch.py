@@ -144,19 +144,19 @@ def conv_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
         yield "bias_fused", lambda: torch.cudnn_convolution_relu(x_last, w_last, bias, **geometry)
 
 
-def accelerated_lowerings(case: Case, dtype: torch.dtype) -> Iterator[tuple[str, Run]]:
+def accelerated_lowerings(case: Case, dtype: torch.dtype, on: str) -> Iterator[tuple[str, Run]]:
     """Lathe itself as a PyTorch user calls it, so that the comparison shows what that interface costs."""
     import lathe.torch
 
     if case.op == "matmul":
         x, w = (torch.randn(case.size(rows), case.size("k"), dtype=dtype) * 0.1 for rows in "nm")
-        layer = lathe.Matmul(w, device=lathe.Device(x.device.type, threads=torch.get_num_threads()))
+        layer = lathe.Matmul(w, device=lathe.Device("cuda" if x.is_cuda else on, threads=torch.get_num_threads()))
         yield "lathe", lambda: layer(x)
         return
     image = case.image(dtype)
     kind = getattr(torch.nn, f"{'Conv' if case.op == 'conv' else 'ConvTranspose'}{image.dim() - 2}d")
     module = kind(case.size("c"), case.size("k"), case.axes("kernel", 1), bias="bias" in case.keys, **case.geometry)
-    module = lathe.torch.accelerate(module.to(dtype))
+    module = lathe.torch.accelerate(module.to(dtype), device=on)
     yield "lathe", lambda: module(image)
 
 
@@ -179,11 +179,12 @@ def decode_step(cases: list[Case]) -> Run:
     return lambda: [layer() for layer in layers]
 
 
-def case_rows(case: Case, device: str, only: str, accelerate: bool) -> Iterator[tuple[str, str, float]]:
+def case_rows(case: Case, device: str, only: str, lathe_on: str | None) -> Iterator[tuple[str, str, float]]:
     if case.is_four_bit:
         yield "int4", "tinygemm", median_us(four_bit_layer(case), device)
         return
-    lowerings = accelerated_lowerings if accelerate else matmul_lowerings if case.op == "matmul" else conv_lowerings
+    own = matmul_lowerings if case.op == "matmul" else conv_lowerings
+    lowerings = functools.partial(accelerated_lowerings, on=lathe_on) if lathe_on else own
     for weights in DENSE_TYPES if device == "cuda" else ["f32"]:
         for lowering, run in lowerings(case, DENSE_TYPES[weights]):
             if re.search(only, f"{weights} {lowering}"):
@@ -199,6 +200,7 @@ def main() -> None:
     parser.add_argument("--chain", action="store_true", help="also time each suite as one decode step")
     parser.add_argument("--only", metavar="REGEX", default="", help="only dense rows whose 'weights lowering' matches")
     parser.add_argument("--accelerate", action="store_true", help="dense rows time Lathe's own Python layers instead")
+    parser.add_argument("--on", metavar="DEVICE", default="cpu", help="where those layers take tensors of the host")
     parser.add_argument("--lathe", metavar="PROGRAM", default="build/lathe", help="it reads the suites")
     arguments = parser.parse_args()
 
@@ -222,7 +224,7 @@ def main() -> None:
     writer.writerow(["suite", "case", "weights", "lowering", "us"])
     for suite, cases in suites.items():
         for case in cases:
-            rows = case_rows(case, arguments.device, arguments.only, arguments.accelerate)
+            rows = case_rows(case, arguments.device, arguments.only, arguments.on if arguments.accelerate else None)
             writer.writerows([suite, case.name, *row] for row in rows)
             sys.stdout.flush()
         if arguments.chain:
