@@ -118,6 +118,16 @@ TEST(weights_for_planar_boxes_serve_a_length_that_those_cannot) {
     assert_memory_equal(run_and_read(second, &args), floats_of(40, 64), sizeof(float[40]));
 }
 
+TEST(winograd_runs_only_when_it_is_named) {
+    const struct lathe_problem problem = parsed("conv c=96 k=8 in=2x2 kernel=3 pad=1" OF_F16);
+    const struct lathe_survey *survey = verified_survey(&problem, 1);
+    const struct lathe_trial *trial;
+    for (size_t t = 0; (trial = lathe_survey_trial(survey, t)) && strcmp(trial->plan.solver, "winograd") != 0; t++)
+        continue;
+    assert_non_null(trial);
+    assert_non_null(strstr(trial->note, "only when it is named"));
+}
+
 /* Winograd's way would round the small line away, in its sum with the large one. */
 TEST(winograd_leaves_an_identity_to_the_direct_sum) {
     enum { CHANNELS = 96, SIDE = 2, TAPS = 9 };
@@ -177,6 +187,7 @@ int main(void) {
         cmocka_unit_test(tilings_for_many_cores_pass),
         cmocka_unit_test(boxes_pass_for_each_x_and_ending),
         cmocka_unit_test(weights_for_planar_boxes_serve_a_length_that_those_cannot),
+        cmocka_unit_test(winograd_runs_only_when_it_is_named),
         cmocka_unit_test(winograd_leaves_an_identity_to_the_direct_sum),
         cmocka_unit_test(exact_sums_pass_in_each_tile_and_split),
         cmocka_unit_test(depthwise_kernels_of_any_length_go_in_turns),

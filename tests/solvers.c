@@ -32,7 +32,7 @@ TEST(the_suite_passes_and_reaches_every_solver) {
     struct lathe_survey **surveys = test_memory(suite.size * sizeof(struct lathe_survey *));
     for (size_t i = 0; i < suite.size; i++) surveys[i] = verified_survey(&suite.cases[i].problem, candidates);
     for (const struct solver *const *solver = tested.device->solvers; *solver; solver++)
-        if (!is_accounted_for(*solver, surveys, suite.size))
+        if (!(*solver)->only_by_name && !is_accounted_for(*solver, surveys, suite.size))
             fail_msg("%s ran no problem: add one to %s, or name the feature that it needs in its refusal",
                      (*solver)->name, suite_path);
     suite_free(&suite);

@@ -42,7 +42,9 @@ lathe_status lt_survey_gather(struct lathe_survey *survey, const struct lathe_pl
         named_one_exists = true;
         struct offers offers = {.solver = *solver, .refusal = "is for other kinds of problem"};
         const bool applies = (*solver)->families & task->family;
-        lathe_status status = applies ? lt_offers_collect(task, *solver, options, &offers) : lt_ok();
+        const bool withheld = (*solver)->only_by_name && !options->solver;
+        if (withheld) offers.refusal = "runs only when it is named, since it can miss the accuracy contract";
+        lathe_status status = applies && !withheld ? lt_offers_collect(task, *solver, options, &offers) : lt_ok();
         if (!status.code && (applies || options->solver)) status = add_offers(survey, &offers);
         free(offers.kept);
         TRY(status);

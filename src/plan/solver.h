@@ -89,7 +89,8 @@ struct solver {
      * for all their values, since these follow the input's length. */
     const char *knobs[MAX_KNOBS];
     size_t state_bytes;
-    bool any_shape; /* it compiles nothing for a matmul's m or k, and takes those that keep changing */
+    bool any_shape;    /* it compiles nothing for a matmul's m or k, and takes those that keep changing */
+    bool only_by_name; /* some input can take it outside the accuracy contract, so nothing chooses it for the caller */
 
     /* Calls lt_offer for each configuration and returns NULL, or returns why it cannot run the task. */
     const char *(*offer)(const struct task *task, struct offers *offers);

@@ -204,14 +204,15 @@ static lathe_status enqueue(struct lathe_stream *stream, const struct lathe_plan
 static const char *offer_direct(const struct task *task, struct offers *offers) { return offer(task, false, offers); }
 static const char *offer_winograd(const struct task *task, struct offers *offers) { return offer(task, true, offers); }
 
-#define BOXES(own_name, own_families, own_offer)                                                                       \
+#define BOXES(own_name, own_families, own_offer, is_withheld)                                                          \
     const struct solver lt_cu_##own_name = {.name = #own_name,                                                         \
                                             .families = (own_families),                                                \
                                             .knobs = {"rows", "blocks", "splits"},                                     \
                                             .state_bytes = sizeof(struct state),                                       \
+                                            .only_by_name = (is_withheld),                                             \
                                             .offer = (own_offer),                                                      \
                                             .prepare = prepare,                                                        \
                                             .enqueue = enqueue}
 
-BOXES(direct_boxes, FAMILY_DENSE | FAMILY_POINTWISE | FAMILIES_PRODUCT, offer_direct);
-BOXES(winograd, FAMILY_DENSE, offer_winograd);
+BOXES(direct_boxes, FAMILY_DENSE | FAMILY_POINTWISE | FAMILIES_PRODUCT, offer_direct, false);
+BOXES(winograd, FAMILY_DENSE, offer_winograd, true);
