@@ -121,11 +121,11 @@ TEST(weights_for_planar_boxes_serve_a_length_that_those_cannot) {
 TEST(winograd_runs_only_when_it_is_named) {
     const struct lathe_problem problem = parsed("conv c=96 k=8 in=2x2 kernel=3 pad=1" OF_F16);
     const struct lathe_survey *survey = verified_survey(&problem, 1);
+    const char *note = "";
     const struct lathe_trial *trial;
-    for (size_t t = 0; (trial = lathe_survey_trial(survey, t)) && strcmp(trial->plan.solver, "winograd") != 0; t++)
-        continue;
-    assert_non_null(trial);
-    assert_non_null(strstr(trial->note, "only when it is named"));
+    for (size_t t = 0; (trial = lathe_survey_trial(survey, t)); t++)
+        if (!strcmp(trial->plan.solver, "winograd")) note = trial->note;
+    assert_non_null(strstr(note, "only when it is named"));
 }
 
 /* Winograd's way would round the small line away, in its sum with the large one. */
